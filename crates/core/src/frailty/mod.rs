@@ -1,0 +1,1 @@
+//! Frailty models, by marginal likelihood.

@@ -1,0 +1,125 @@
+//! Distribution functions and quantiles.
+
+use std::f64::consts::SQRT_2;
+
+use special::{Beta, Error, Gamma};
+
+/// P(Z ≤ z) for a standard normal Z.
+pub fn normal_cdf(z: f64) -> f64 {
+    0.5 * libm::erfc(-z / SQRT_2)
+}
+
+/// The inverse of [`normal_cdf`].
+pub fn normal_quantile(probability: f64) -> f64 {
+    let z = SQRT_2 * (2.0 * probability - 1.0).inv_error();
+    if !z.is_finite() {
+        return z;
+    }
+    // One Newton step restores the digits that `2p - 1` loses in a tail.
+    let density = libm::exp(-0.5 * z * z) / std::f64::consts::TAU.sqrt();
+    let excess = if z < 0.0 {
+        normal_cdf(z) - probability
+    } else {
+        (1.0 - probability) - normal_cdf(-z)
+    };
+    z - excess / density
+}
+
+/// P(X ≥ x) for X chi-squared; with no degrees of freedom X is 0.
+pub fn chi_squared_tail(x: f64, degrees: f64) -> f64 {
+    match x {
+        _ if x.is_nan() => x,
+        _ if x <= 0.0 => 1.0,
+        _ if degrees == 0.0 || x.is_infinite() => 0.0,
+        _ if degrees < 1000.0 && degrees.fract() == 0.0 => whole_chi_squared_tail(x, degrees),
+        _ => 1.0 - (x / 2.0).inc_gamma(degrees / 2.0),
+    }
+}
+
+/// The finite series, which unlike one minus the distribution function keeps tiny p-values.
+fn whole_chi_squared_tail(x: f64, degrees: f64) -> f64 {
+    let term =
+        |power: f64| libm::exp(power * libm::log(x / 2.0) - x / 2.0 - libm::lgamma(power + 1.0));
+    let odd = if degrees % 2.0 == 1.0 {
+        libm::erfc((x / 2.0).sqrt())
+    } else {
+        0.0
+    };
+    (1..=degrees as u32 / 2)
+        .map(|k| term(degrees / 2.0 - f64::from(k)))
+        .sum::<f64>()
+        + odd
+}
+
+/// Past this many degrees of freedom, Student's distribution is taken as normal.
+const NORMAL_DEGREES: f64 = 1e7;
+
+/// P(T ≤ t) for Student's T.
+pub fn student_cdf(t: f64, degrees: f64) -> f64 {
+    if degrees > NORMAL_DEGREES || !t.is_finite() {
+        return normal_cdf(t);
+    }
+    let half = degrees / 2.0;
+    let tail = 0.5 * (degrees / (degrees + t * t)).inc_beta(half, 0.5, half.ln_beta(0.5));
+    if t < 0.0 { tail } else { 1.0 - tail }
+}
+
+/// The inverse of [`student_cdf`].
+pub fn student_quantile(probability: f64, degrees: f64) -> f64 {
+    if degrees > NORMAL_DEGREES {
+        return normal_quantile(probability);
+    }
+    let half = degrees / 2.0;
+    let share = (2.0 * probability - 1.0)
+        .abs()
+        .inv_inc_beta(0.5, half, half.ln_beta(0.5));
+    (degrees * share / (1.0 - share))
+        .sqrt()
+        .copysign(probability - 0.5)
+}
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_relative_eq;
+
+    use super::*;
+
+    #[test]
+    fn values_agree_with_r() {
+        assert_relative_eq!(
+            normal_quantile(0.975),
+            1.959963984540054,
+            max_relative = 1e-14
+        );
+        assert_relative_eq!(
+            normal_quantile(1e-10),
+            -6.361340902404056,
+            max_relative = 1e-12
+        );
+        assert_relative_eq!(
+            chi_squared_tail(3.841458820694124, 1.0),
+            0.05,
+            max_relative = 1e-12
+        );
+        assert_relative_eq!(
+            chi_squared_tail(7.814727903251179, 3.0),
+            0.05,
+            max_relative = 1e-12
+        );
+        assert_relative_eq!(
+            chi_squared_tail(200.0, 2.0),
+            libm::exp(-100.0),
+            max_relative = 1e-12
+        );
+        assert_relative_eq!(
+            student_quantile(0.975, 5.0),
+            2.570581835636314,
+            max_relative = 1e-9
+        );
+        assert_relative_eq!(
+            student_cdf(-2.570581835636314, 5.0),
+            0.025,
+            max_relative = 1e-9
+        );
+    }
+}

@@ -1,0 +1,1 @@
+//! Gaussian frailty models, by penalised partial likelihood.

@@ -1,0 +1,1 @@
+//! The Cox model with partly missing or misclassified strata.

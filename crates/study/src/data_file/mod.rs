@@ -1,0 +1,1 @@
+//! Reading and writing data sets as CSV and Parquet.

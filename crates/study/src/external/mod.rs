@@ -1,0 +1,1 @@
+//! Methods and designs that run in another process.

@@ -1,0 +1,1 @@
+//! The scenarios and methods that a study file expands to.

@@ -1,0 +1,3 @@
+//! Built-in kinds.
+
+pub(super) fn register(_registry: &mut super::Registry) {}

@@ -1,0 +1,1 @@
+//! Generating and fitting data sets on all threads.

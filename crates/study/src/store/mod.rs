@@ -1,0 +1,1 @@
+//! The parts that a run saves as it goes.
