@@ -1,1 +1,5 @@
-//! The accuracy gate.
+//! Accuracy as a CI gate: bands on performance measures, and comparison with an earlier run.
+
+mod settings;
+
+pub use settings::{Check, CheckSettings};

@@ -1,1 +1,166 @@
-//! Performance measures and their Monte Carlo errors.
+//! Performance measures with their Monte Carlo standard errors, after Morris, White and Crowther
+//! (2019).
+//!
+//! ```
+//! use survmc::summary::{Measure, Row, Series, Settings, summarise};
+//! use survmc::survmc_core::Status;
+//!
+//! let mut series = Series::new("cox", "beta.x");
+//! series.extend([(1, 0.5), (2, 1.0), (3, 1.5)].map(|(replication, estimate)| Row {
+//!     replication,
+//!     status: Status::Converged,
+//!     truth: 0.75,
+//!     estimate,
+//!     se: 0.25,
+//!     lower: estimate - 0.5,
+//!     upper: estimate + 0.5,
+//!     p_value: f64::NAN,
+//! }));
+//! let performance = summarise(&[series], &Settings::default());
+//! assert_eq!(performance[0].get(Measure::Bias).unwrap().value, 0.25);
+//! ```
+
+mod measure;
+mod performance;
+mod rounding;
+mod series;
+pub(crate) mod statistics;
+mod timing;
+
+use std::{collections::BTreeMap, fmt};
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+pub use measure::Measure;
+pub use performance::Performance;
+use performance::Subject;
+pub use rounding::{MISSING, decimals, duration, round_to_mcse, significant, to_decimals};
+pub use series::{Row, Series};
+pub use statistics::quantile;
+pub use timing::Timing;
+
+/// The value of a measure.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Value {
+    /// The value.
+    pub value: f64,
+    /// Its Monte Carlo standard error; NaN if there are too few rows to tell.
+    pub mcse: f64,
+    /// The number of rows used.
+    pub n: u64,
+}
+
+impl Value {
+    fn new(value: f64, mcse: f64, n: u64) -> Self {
+        Self { value, mcse, n }
+    }
+}
+
+/// Writes `0.0168 (0.0048)`, rounded by [`round_to_mcse`].
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match round_to_mcse(self.value, self.mcse) {
+            (value, _) if self.mcse.is_nan() => f.pad(&value),
+            (value, mcse) => f.pad(&format!("{value} ({mcse})")),
+        }
+    }
+}
+
+/// The choices that a summary depends on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// The confidence level; a test rejects where its p-value is at most one minus this.
+    pub level: f64,
+    /// Null values that are not 0, by parameter.
+    pub nulls: BTreeMap<String, f64>,
+    /// The method that the others are compared with; by default that of the first series.
+    pub reference: Option<String>,
+    /// Whether to keep only the replications in which every method's fit counts.
+    pub common_replications: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            level: 0.95,
+            nulls: BTreeMap::new(),
+            reference: None,
+            common_replications: false,
+        }
+    }
+}
+
+/// Everything that the tables say about one scenario.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScenarioSummary {
+    /// The scenario, from 1.
+    pub scenario: u32,
+    /// Each varied key with its level, as text.
+    pub levels: Vec<(String, String)>,
+    /// One entry per method and parameter.
+    pub performance: Vec<Performance>,
+    /// One entry per method.
+    pub timing: Vec<Timing>,
+}
+
+/// The measures of one scenario: one [`Performance`] for each series, in the same order.
+pub fn summarise(scenario: &[Series], settings: &Settings) -> Vec<Performance> {
+    let mut by_method: IndexMap<&str, Vec<&Series>> = IndexMap::new();
+    for series in scenario {
+        by_method.entry(&series.method).or_default().push(series);
+    }
+    let attempted: IndexMap<&str, Vec<u32>> = (by_method.iter())
+        .map(|(method, series)| (*method, replications(series, |_| true)))
+        .collect();
+    let left_out = match settings.common_replications {
+        true => not_common(&by_method, &attempted),
+        false => Vec::new(),
+    };
+    let reference = (settings.reference.as_deref()).or(by_method.keys().next().copied());
+    let references: BTreeMap<&str, &Series> = (scenario.iter())
+        .filter(|series| Some(&*series.method) == reference)
+        .map(|series| (&*series.parameter, series))
+        .collect();
+    let subject = |series| Subject {
+        series,
+        reference: references.get(&*series.parameter).copied(),
+        attempts: attempted[&*series.method].len() as u64,
+        left_out: &left_out,
+        settings,
+    };
+    (scenario.par_iter())
+        .map(|series| subject(series).performance())
+        .collect()
+}
+
+/// The replications in which some of these series has a wanted row, in increasing order.
+fn replications(series: &[&Series], wanted: impl Fn(&Row) -> bool) -> Vec<u32> {
+    let rows = series.iter().map(|series| series.rows().filter(&wanted));
+    union(rows.map(|rows| rows.map(|row| row.replication)))
+}
+
+fn union(lists: impl Iterator<Item = impl Iterator<Item = u32>>) -> Vec<u32> {
+    let mut all = Vec::new();
+    for list in lists {
+        all.extend(list);
+        // The stable sort merges two sorted runs in linear time.
+        all.sort();
+        all.dedup();
+    }
+    all
+}
+
+/// The replications in which some method has no row that counts.
+fn not_common(
+    by_method: &IndexMap<&str, Vec<&Series>>,
+    attempted: &IndexMap<&str, Vec<u32>>,
+) -> Vec<u32> {
+    let all = union(attempted.values().map(|list| list.iter().copied()));
+    union(by_method.values().map(|series| {
+        let counted = replications(series, Row::counts);
+        (all.iter().copied()).filter(move |each| counted.binary_search(each).is_err())
+    }))
+}
