@@ -1,1 +1,115 @@
 //! The scenarios and methods that a study file expands to.
+
+mod keys;
+mod outline;
+
+use std::{
+    collections::BTreeMap,
+    ops::Deref,
+    path::{Path, PathBuf},
+};
+
+pub use outline::{
+    Analysis, Check, Level, LevelKind, MethodOutline, Outline, Precision, Scenario, VariedKey,
+};
+use survmc_core::Method;
+use survmc_sim::Design;
+
+use crate::{Error, Registry, Result};
+
+/// Values from the command line that replace the study file's.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Overrides {
+    /// Use this seed, not the study file's.
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Use this many replications of each scenario, not the study file's.
+    #[arg(long, value_name = "N")]
+    pub replications: Option<u64>,
+}
+
+/// A digest of each interpreter and package that a user's functions have loaded, by name.
+pub type Loaded = BTreeMap<String, String>;
+
+/// A valid study, ready to run. It dereferences to its [`Outline`].
+pub struct Plan {
+    /// What can be written down.
+    pub outline: Outline,
+    /// The study file's path.
+    pub path: PathBuf,
+    /// The study file's text.
+    pub text: String,
+    /// The scripts and `depends` (files or folders) that it names, as written: relative to its
+    /// folder, or absolute.
+    pub files: Vec<PathBuf>,
+    designs: Vec<Box<dyn Design>>,
+    methods: Vec<Box<dyn Method>>,
+}
+
+impl Deref for Plan {
+    type Target = Outline;
+
+    fn deref(&self) -> &Outline {
+        &self.outline
+    }
+}
+
+impl Plan {
+    /// Reads, checks and expands the study file at `path`.
+    pub fn load(path: &Path, registry: &Registry, overrides: &Overrides) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(Error::io("read", path))?;
+        Self::parse(&text, path, registry, overrides)
+    }
+
+    /// Checks and expands `text`, as if it were the file at `path`.
+    pub fn parse(
+        _text: &str,
+        _path: &Path,
+        _registry: &Registry,
+        _overrides: &Overrides,
+    ) -> Result<Self> {
+        Err(Error::input("study files are not read yet"))
+    }
+
+    /// The design of one of this plan's scenarios.
+    pub fn design(&self, scenario: &Scenario) -> &dyn Design {
+        &*self.designs[scenario.number - 1]
+    }
+
+    /// The method at this position of [`Outline::methods`].
+    pub fn method(&self, index: usize) -> &dyn Method {
+        &*self.methods[index]
+    }
+
+    /// The design's true value for the model of `analysis`, before any `truth` override.
+    pub fn design_truth(
+        &self,
+        scenario: &Scenario,
+        analysis: &Analysis,
+        parameter: &str,
+    ) -> Option<f64> {
+        self.design(scenario).truth(parameter, &analysis.model)
+    }
+
+    /// The true value that estimates of `parameter` are judged against.
+    pub fn truth(&self, scenario: &Scenario, analysis: &Analysis, parameter: &str) -> Option<f64> {
+        analysis.truth_of(parameter, self.design_truth(scenario, analysis, parameter))
+    }
+
+    /// What the user's design and method have loaded so far; empty for built-in kinds. Results
+    /// are stored with it, because a function may load a package at any replication.
+    pub fn loaded(&self, _scenario: &Scenario, _analysis: &Analysis) -> Loaded {
+        Loaded::new()
+    }
+
+    /// Says what is no longer installed as it was when `earlier` was [`loaded`](Self::loaded).
+    /// Rows stored with `earlier` are then stale. It may start the interpreter.
+    pub fn changed_since(
+        &self,
+        _scenario: &Scenario,
+        _analysis: &Analysis,
+        _earlier: &Loaded,
+    ) -> Result<Option<String>> {
+        Ok(None)
+    }
+}

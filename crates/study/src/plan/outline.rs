@@ -1,0 +1,232 @@
+//! Everything about a study that can be written down, so that a results folder explains itself.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+use survmc_core::Model;
+
+use super::keys;
+use crate::summary::Measure;
+
+/// A study's scenarios, methods and checks as plain data. Reading one runs nothing.
+///
+/// It is stored as JSON, so a field added later needs `#[serde(default)]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    /// The study's name; safe as the name of a folder.
+    pub name: String,
+    /// What the study is for, in its author's words.
+    pub aims: Option<String>,
+    /// The seed that every stream's key includes.
+    pub seed: u64,
+    /// Replications of each scenario; with [`precision`](Self::precision), the greatest number.
+    pub replications: u64,
+    /// The confidence level of intervals.
+    pub level: f64,
+    /// Null values that are not 0, by parameter.
+    pub nulls: BTreeMap<String, f64>,
+    /// The name of the method that others are compared with.
+    pub reference: String,
+    /// Whether a summary keeps only the replications in which every method counts.
+    pub complete_replications: bool,
+    /// The design keys across whose levels the same subjects are drawn.
+    pub common_random_numbers: Vec<String>,
+    /// Stop each scenario once it is precise enough.
+    pub precision: Option<Precision>,
+    /// The design keys that differ between scenarios, in file order.
+    pub varied: Vec<VariedKey>,
+    /// The methods, in file order, with `vary` expanded.
+    pub methods: Vec<MethodOutline>,
+    /// The scenarios, in order of their numbers.
+    pub scenarios: Vec<Scenario>,
+    /// The `[[checks]]`.
+    pub checks: Vec<Check>,
+}
+
+/// A design key that differs between scenarios.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VariedKey {
+    /// The dotted key, such as `var.x`.
+    pub key: String,
+    /// Its column in the result tables: the key, or `design.KEY` where that name is taken.
+    pub column: String,
+    /// The type of that column. Each of its [`Level`]s has this type or is missing.
+    pub kind: LevelKind,
+}
+
+/// The type of a varied key's column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LevelKind {
+    /// [`Level::Integer`].
+    Integer,
+    /// [`Level::Number`].
+    Number,
+    /// [`Level::Boolean`].
+    Boolean,
+    /// [`Level::Text`].
+    Text,
+}
+
+/// A varied key's value in one scenario.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Level {
+    /// A count.
+    Integer(i64),
+    /// Any other number.
+    Number(f64),
+    /// `true` or `false`.
+    Boolean(bool),
+    /// A string, or the label or canonical text of a table or list.
+    Text(String),
+    /// The scenario does not set the key.
+    Missing,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(value) => value.fmt(f),
+            Self::Number(value) => value.fmt(f),
+            Self::Boolean(value) => value.fmt(f),
+            Self::Text(text) => f.pad(text),
+            Self::Missing => f.pad(""),
+        }
+    }
+}
+
+/// One method, the same in every scenario.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MethodOutline {
+    /// Its name in the results: `NAME`, or `NAME:KEY=LEVEL,...` if the table has a `vary`.
+    pub name: String,
+    /// The `NAME` of its `[methods.NAME]` table.
+    pub table: String,
+    /// Its kind in the registry.
+    pub kind: String,
+    /// Its settings as an object, defaults included.
+    pub settings: serde_json::Value,
+    /// Keys its random stream. It depends on the name alone.
+    #[serde(with = "keys::hex")]
+    pub stream_key: u64,
+}
+
+impl MethodOutline {
+    /// This method's seed for the data set that has `data_seed`.
+    pub fn seed(&self, data_seed: u64) -> u64 {
+        keys::derive_seed(self.stream_key, data_seed)
+    }
+}
+
+/// One design with its values, and the methods that are fitted to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scenario {
+    /// Its number, from 1.
+    pub number: usize,
+    /// One value for each of [`Outline::varied`].
+    pub levels: Vec<Level>,
+    /// The design's `kind` and values as an object, in canonical form; what
+    /// [`Task::scenario`](survmc_core::Task::scenario) takes.
+    pub design: serde_json::Value,
+    /// How the data arise, in sentences.
+    pub description: String,
+    /// Roughly how many rows a data set has.
+    pub expected_rows: f64,
+    /// Keys the data's random streams. Scenarios with common random numbers share it.
+    #[serde(with = "keys::hex")]
+    pub stream_key: u64,
+    /// 32 hexadecimal digits that change with anything that changes the data, the seed included.
+    /// No two scenarios of a study share them.
+    pub fingerprint: String,
+    /// The methods that run here, in the order of [`Outline::methods`]; at least one.
+    pub analyses: Vec<Analysis>,
+}
+
+impl Scenario {
+    /// The seed of the data set of `replication`, which counts from 1.
+    pub fn data_seed(&self, replication: u64) -> u64 {
+        keys::derive_seed(self.stream_key, replication)
+    }
+}
+
+/// One method in one scenario.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Analysis {
+    /// The method's position in [`Outline::methods`].
+    pub method: usize,
+    /// What it fits here.
+    pub model: Model,
+    /// 32 hexadecimal digits that change with anything that changes its fit to given data: name,
+    /// settings, model, level, null values, scripts and revision. The design is not in them, and
+    /// neither are the [`truth`](Self::truth) overrides, which need no new fits.
+    pub fingerprint: String,
+    /// True values that replace the design's; `None` says that there is no true value.
+    pub truth: BTreeMap<String, Option<f64>>,
+}
+
+impl Analysis {
+    /// The true value of `parameter`, given the one that the design has for this model.
+    pub fn truth_of(&self, parameter: &str, from_design: Option<f64>) -> Option<f64> {
+        self.truth.get(parameter).copied().unwrap_or(from_design)
+    }
+}
+
+/// A band that a measure must lie in, for one method.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// The method's name. A check on a table with `vary` becomes one check for each method.
+    pub method: String,
+    /// The parameter.
+    pub parameter: String,
+    /// The measure.
+    pub measure: Measure,
+    /// The lower and upper end; finite, and in order.
+    pub within: [f64; 2],
+    /// The numbers of the scenarios that its `where` selects and the method runs in; at least one.
+    pub scenarios: Vec<usize>,
+    /// Its line in the study file.
+    pub line: usize,
+}
+
+/// The `[precision]` table: Monte Carlo errors at which a scenario may stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Precision {
+    /// The least number of replications; at most [`Outline::replications`].
+    pub min_replications: u64,
+    /// The greatest Monte Carlo standard error of each measure; positive, and at least one.
+    pub mcse: Vec<(Measure, f64)>,
+    /// The names of the methods that count; all, if empty.
+    pub methods: Vec<String>,
+    /// The parameters that count; all, if empty.
+    pub parameters: Vec<String>,
+}
+
+impl Outline {
+    /// The position in [`methods`](Self::methods) of the method with this name.
+    pub fn method_index(&self, name: &str) -> Option<usize> {
+        self.methods.iter().position(|method| method.name == name)
+    }
+
+    /// The scenario with this number, or a message that says which there are.
+    pub fn scenario(&self, number: usize) -> crate::Result<&Scenario> {
+        let count = self.scenarios.len();
+        let found = number.checked_sub(1).and_then(|at| self.scenarios.get(at));
+        found.ok_or_else(|| {
+            crate::Error::input(format!(
+                "there is no scenario {number}: the study has scenarios 1 to {count}, \
+                 which `survmc plan` lists"
+            ))
+        })
+    }
+
+    /// A scenario's varied values, such as `clusters = 37, var.x = 0.2`.
+    pub fn label(&self, scenario: &Scenario) -> String {
+        let pairs = self.varied.iter().zip(&scenario.levels);
+        pairs
+            .filter(|(_, level)| **level != Level::Missing)
+            .map(|(varied, level)| format!("{} = {level}", varied.key))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
