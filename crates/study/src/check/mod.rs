@@ -1,5 +1,1 @@
 //! Accuracy as a CI gate: bands on performance measures, and comparison with an earlier run.
-
-mod settings;
-
-pub use settings::{Check, CheckSettings};

@@ -1,0 +1,202 @@
+//! Tables of performance measures.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{
+    ByScenario,
+    Heading::{Number, Text},
+    Table, extremes, printable, section, too_long,
+};
+use crate::summary::{MISSING, Measure, Performance, ScenarioSummary, round_to_mcse, significant};
+
+const BRACKETS: &str = "Monte Carlo standard errors in parentheses";
+
+pub(super) fn bias(scenarios: &[ScenarioSummary]) -> Option<String> {
+    if too_long(scenarios, |scenario| scenario.performance.len()) {
+        return ranges(scenarios, Measure::Bias);
+    }
+    let headings = [
+        Text("parameter"),
+        Text("method"),
+        Number("truth"),
+        Number("mean"),
+        Number("bias"),
+        Number("empirical SE"),
+        Number("n"),
+    ];
+    let mut table = ByScenario::new(scenarios, &headings);
+    for (scenario, each) in by_parameter(scenarios) {
+        let mean = each.get(Measure::Mean);
+        let cells = [
+            each.parameter.to_string(),
+            each.method.to_string(),
+            significant(each.truth, 4),
+            // Beside a bias, the mean's error would only repeat the bias's.
+            match (mean, each.get(Measure::Bias)) {
+                (Some(mean), Some(_)) => round_to_mcse(mean.value, mean.mcse).0,
+                _ => cell(each, Measure::Mean),
+            },
+            cell(each, Measure::Bias),
+            cell(each, Measure::EmpiricalSe),
+            mean.map_or(0, |mean| mean.n).to_string(),
+        ];
+        table.row(scenario, cells);
+    }
+    section(&format!("Bias ({BRACKETS})"), &table.table)
+}
+
+pub(super) fn coverage(scenarios: &[ScenarioSummary]) -> Option<String> {
+    if too_long(scenarios, |scenario| scenario.performance.len()) {
+        return ranges(scenarios, Measure::Coverage);
+    }
+    let headings = [
+        Text("parameter"),
+        Text("method"),
+        Number("coverage"),
+        Number("error of SE"),
+        Number("power"),
+        Number("n"),
+    ];
+    let shown = [Measure::Coverage, Measure::RelativeErrorSe, Measure::Power];
+    let mut table = ByScenario::new(scenarios, &headings);
+    let mut any_null = false;
+    for (scenario, each) in by_parameter(scenarios) {
+        let Some(first) = shown.iter().find_map(|&measure| each.get(measure)) else {
+            continue;
+        };
+        let [coverage, error, mut power] = shown.map(|measure| cell(each, measure));
+        if each.truth_is_null && each.get(Measure::Power).is_some() {
+            any_null = true;
+            power.insert_str(0, "* ");
+        }
+        let (parameter, method) = (each.parameter.to_string(), each.method.to_string());
+        table.row(
+            scenario,
+            [
+                parameter,
+                method,
+                coverage,
+                error,
+                power,
+                first.n.to_string(),
+            ],
+        );
+    }
+    let title = "Coverage (the error of SE is model SE / empirical SE - 1)";
+    let note = "* type I error: the truth is the null value\n";
+    section(title, &table.table).map(|text| text + if any_null { note } else { "" })
+}
+
+/// Every measure of a small study: one table for each parameter, with methods side by side.
+/// A study with many scenarios or methods gets the [tables](super::tables) of a run instead.
+pub fn all_measures(scenarios: &[ScenarioSummary]) -> String {
+    const METHODS_ABREAST: usize = 3;
+    let mut sections = Vec::new();
+    if scenarios.len() > 2
+        || scenarios
+            .iter()
+            .any(|scenario| scenario.performance.len() > 9)
+    {
+        return super::tables(scenarios);
+    }
+    for scenario in scenarios {
+        for (parameter, methods) in parameters(scenario) {
+            let levels = scenario
+                .levels
+                .iter()
+                .map(|(key, level)| format!(", {key} = {level}"));
+            let title = printable(&format!(
+                "{parameter}{} ({BRACKETS})",
+                levels.collect::<String>()
+            ));
+            for methods in methods.chunks(METHODS_ABREAST) {
+                sections.push(section(&title, &side_by_side(methods)));
+            }
+        }
+    }
+    sections.push(super::timing::failures(scenarios));
+    sections
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn side_by_side(methods: &[&Performance]) -> Table {
+    let headings = methods.iter().map(|each| Number(&each.method));
+    let mut table = Table::new([Text("measure")].into_iter().chain(headings));
+    for measure in Measure::ALL {
+        let name = match measure {
+            Measure::Power if methods.iter().all(|each| each.truth_is_null) => "type I error",
+            _ => measure.as_str(),
+        };
+        if methods.iter().any(|each| each.get(measure).is_some()) {
+            let cells = methods.iter().map(|each| cell(each, measure));
+            table.row([name.to_owned()].into_iter().chain(cells));
+        }
+    }
+    let counts = methods
+        .iter()
+        .map(|each| each.get(Measure::Mean).map_or(0, |mean| mean.n));
+    table.row(
+        ["n".to_owned()]
+            .into_iter()
+            .chain(counts.map(|n| n.to_string())),
+    );
+    table
+}
+
+fn cell(performance: &Performance, measure: Measure) -> String {
+    let found = performance.get(measure);
+    found.map_or(MISSING.into(), |value| value.to_string())
+}
+
+fn parameters(scenario: &ScenarioSummary) -> IndexMap<&str, Vec<&Performance>> {
+    let mut groups: IndexMap<&str, Vec<_>> = IndexMap::new();
+    for each in &scenario.performance {
+        groups.entry(&each.parameter).or_default().push(each);
+    }
+    groups
+}
+
+/// Puts the methods of one parameter on neighbouring rows, where they are easy to compare.
+fn by_parameter(
+    scenarios: &[ScenarioSummary],
+) -> impl Iterator<Item = (&ScenarioSummary, &Performance)> {
+    scenarios.iter().flat_map(|scenario| {
+        let rows = parameters(scenario).into_values().flatten();
+        rows.map(move |each| (scenario, each))
+    })
+}
+
+/// One measure's range over the scenarios, for each parameter and method.
+fn ranges(scenarios: &[ScenarioSummary], measure: Measure) -> Option<String> {
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    let mut order = IndexSet::new();
+    for (scenario, each) in by_parameter(scenarios) {
+        if let Some(value) = each.get(measure) {
+            let key = (order.insert_full(&each.parameter).0, &each.method);
+            groups
+                .entry(key)
+                .or_default()
+                .push((scenario.scenario, value));
+        }
+    }
+    groups.sort_by(|a, _, b, _| a.0.cmp(&b.0));
+    let mut table = Table::new([
+        Text("parameter"),
+        Text("method"),
+        Number("lowest"),
+        Number("highest"),
+    ]);
+    for ((parameter, method), values) in groups {
+        let [lowest, highest] = extremes(values.into_iter(), |at| at.value, |at| at.to_string());
+        table.row([&**order[parameter], method, &lowest, &highest]);
+    }
+    let title = format!(
+        "{} over {} scenarios, as value (Monte Carlo standard error) [scenario]; the report has each",
+        measure.title(),
+        scenarios.len()
+    );
+    section(&title, &table)
+}
