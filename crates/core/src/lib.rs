@@ -12,6 +12,7 @@ mod method;
 mod model;
 pub mod numerics;
 pub mod penalised;
+pub mod sample;
 pub mod strata;
 
 pub use fit::{Details, Estimate, Fit, FitError, LikelihoodRatioTest, Name, Status};

@@ -47,6 +47,8 @@ pub struct Model {
     pub frailty: Option<FrailtyLaw>,
     /// The covariates of the multinomial logit for stratum membership (`gamma.STRATUM.NAME`).
     pub stratum_model: Option<Terms>,
+    /// The labels of the strata, where they are known before seeing any data.
+    pub strata: Vec<String>,
     /// Times at which cumulative hazards are reported (`cumhaz.STRATUM@TIME`).
     pub cumhaz_times: Vec<f64>,
 }

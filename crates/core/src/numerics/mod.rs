@@ -1,3 +1,9 @@
 //! Numerical building blocks that give the same bits on every processor.
 
 pub mod distributions;
+pub mod lanes;
+pub mod linalg;
+pub mod newton;
+pub mod roots;
+pub mod sort;
+pub mod stream;

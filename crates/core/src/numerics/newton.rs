@@ -1,0 +1,165 @@
+//! Newton's method with step halving, for parameters scaled to about 1.
+
+use super::linalg::{Matrix, Vector, ascent_step};
+
+/// A log-likelihood to maximise.
+pub trait Objective {
+    /// The value at `at`. Adds the gradient and the lower triangle of the negative Hessian to the
+    /// last two arguments, which arrive as zeros. A value that is not finite shortens the step.
+    fn evaluate(&mut self, at: &[f64], gradient: &mut Vector, information: &mut Matrix) -> f64;
+
+    /// Called for the start (iteration 0) and after each accepted step.
+    fn accepted(&mut self, _iteration: u32, _at: &[f64], _value: f64) {}
+}
+
+impl<F: FnMut(&[f64], &mut Vector, &mut Matrix) -> f64> Objective for F {
+    fn evaluate(&mut self, at: &[f64], gradient: &mut Vector, information: &mut Matrix) -> f64 {
+        self(at, gradient, information)
+    }
+}
+
+/// When to stop.
+#[derive(Clone, Copy, Debug)]
+pub struct Newton {
+    /// Stop when the next step is shorter than this many standard errors.
+    pub tolerance: f64,
+    /// The most steps to take.
+    pub max_iterations: u32,
+    /// No parameter moves further than this in one step.
+    pub max_step: f64,
+}
+
+impl Default for Newton {
+    fn default() -> Self {
+        Self {
+            tolerance: 1e-6,
+            max_iterations: 100,
+            max_step: 5.0,
+        }
+    }
+}
+
+/// Why iteration stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// At a maximum.
+    Converged,
+    /// The value has stopped rising, but the parameters with these indices keep growing.
+    Diverged(Vec<usize>),
+    /// Out of iterations.
+    IterationLimit,
+    /// No step, however short, improves the value.
+    Stalled,
+}
+
+/// Where iteration stopped.
+#[derive(Clone, Debug)]
+pub struct Maximum {
+    /// The parameters. After convergence they include the last step, which was too short to need
+    /// another evaluation.
+    pub at: Vec<f64>,
+    /// The objective's value.
+    pub value: f64,
+    /// The negative Hessian at the last accepted evaluation, both triangles.
+    pub information: Matrix,
+    /// Steps taken.
+    pub iterations: u32,
+    /// Why no more were.
+    pub stop: Stop,
+}
+
+impl Newton {
+    /// Climbs from `start`.
+    pub fn maximise(&self, objective: &mut (impl Objective + ?Sized), start: Vec<f64>) -> Maximum {
+        let size = start.len();
+        let (mut gradient, mut trial_information) =
+            (Vector::zeros(size), Matrix::zeros(size, size));
+        let (mut at, mut information) = (start, trial_information.clone());
+        let mut value = objective.evaluate(&at, &mut gradient, &mut information);
+        let (mut trial, mut iterations) = (at.clone(), 0);
+        let stop = 'climb: loop {
+            objective.accepted(iterations, &at, value);
+            information.fill_upper_triangle_with_lower_triangle();
+            let finite = value.is_finite() && information.iter().all(|entry| entry.is_finite());
+            let step = finite
+                .then(|| ascent_step(&information, &gradient))
+                .flatten();
+            let Some((step, _)) = step.filter(|(step, _)| step.iter().all(|s| s.is_finite()))
+            else {
+                break Stop::Stalled;
+            };
+            let squared_length = step.dot(&gradient);
+            if squared_length <= self.tolerance * self.tolerance {
+                // On a monotone likelihood the steps stay long while their gain vanishes.
+                let growing =
+                    |&k: &usize| step[k] * at[k].signum() > (0.005 * at[k].abs()).max(1e-3);
+                let diverging: Vec<usize> = (0..size).filter(growing).collect();
+                if diverging.is_empty() {
+                    at.iter_mut()
+                        .zip(&step)
+                        .for_each(|(parameter, step)| *parameter += step);
+                    value += squared_length / 2.0;
+                    break Stop::Converged;
+                } else if squared_length < 1e-10 {
+                    break Stop::Diverged(diverging);
+                }
+            }
+            if iterations == self.max_iterations {
+                break Stop::IterationLimit;
+            }
+            let mut fraction = (self.max_step / step.amax()).min(1.0);
+            for halvings in 0.. {
+                if halvings == 30 {
+                    break 'climb Stop::Stalled;
+                }
+                (0..size).for_each(|k| trial[k] = at[k] + fraction * step[k]);
+                gradient.fill(0.0);
+                trial_information.fill(0.0);
+                let reached = objective.evaluate(&trial, &mut gradient, &mut trial_information);
+                // Near the top, rounding can hide a true gain.
+                if reached.is_finite() && reached >= value - 1e-12 * (1.0 + value.abs()) {
+                    value = reached;
+                    break;
+                }
+                fraction /= 2.0;
+            }
+            std::mem::swap(&mut at, &mut trial);
+            std::mem::swap(&mut information, &mut trial_information);
+            iterations += 1;
+        };
+        Maximum {
+            at,
+            value,
+            information,
+            iterations,
+            stop,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn binomial(successes: f64, trials: f64, start: f64) -> Maximum {
+        let mut objective = |at: &[f64], gradient: &mut Vector, information: &mut Matrix| {
+            let p = 1.0 / (1.0 + libm::exp(-at[0]));
+            gradient[0] = successes - trials * p;
+            information[0] = trials * p * (1.0 - p);
+            successes * at[0] - trials * libm::log1p(libm::exp(at[0]))
+        };
+        Newton::default().maximise(&mut objective, vec![start])
+    }
+
+    #[test]
+    fn finds_the_log_odds_from_far_away() {
+        let maximum = binomial(3.0, 10.0, 12.0);
+        assert_eq!(maximum.stop, Stop::Converged);
+        approx::assert_relative_eq!(maximum.at[0], libm::log(3.0 / 7.0), epsilon = 1e-10);
+    }
+
+    #[test]
+    fn a_monotone_likelihood_is_not_convergence() {
+        assert_eq!(binomial(0.0, 10.0, 0.0).stop, Stop::Diverged(vec![0]));
+    }
+}

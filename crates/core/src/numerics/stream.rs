@@ -1,0 +1,75 @@
+//! Random streams whose draws are the same on every processor.
+
+use rand::{Rng, RngExt, SeedableRng};
+use rand_distr::{Gamma, StandardNormal};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::lanes::ln_in_place;
+
+/// A Xoshiro256++ generator with the draws that designs and estimators need.
+#[derive(Clone, Debug)]
+pub struct Stream(Xoshiro256PlusPlus);
+
+/// Keeps 24 bits of a draw whose last bit may have come from the system's `ln` or `powf`.
+fn shortened(draw: f64) -> f64 {
+    f64::from_bits(draw.to_bits() & !((1 << 29) - 1))
+}
+
+impl Stream {
+    /// The stream that `seed` names.
+    pub fn new(seed: u64) -> Self {
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    /// A new stream, seeded by one draw from this one.
+    pub fn split(&mut self) -> Self {
+        Self::new(self.0.next_u64())
+    }
+
+    /// The generator itself, for draws that involve no logarithm or power.
+    pub fn generator(&mut self) -> &mut Xoshiro256PlusPlus {
+        &mut self.0
+    }
+
+    /// Uniform strictly between 0 and 1.
+    #[inline]
+    pub fn uniform(&mut self) -> f64 {
+        self.0.sample(rand::distr::Open01)
+    }
+
+    /// Standard normal.
+    #[inline]
+    pub fn normal(&mut self) -> f64 {
+        // The ziggurat calls `ln` only beyond 3.654.
+        let draw: f64 = self.0.sample(StandardNormal);
+        if draw.abs() > 3.65 {
+            shortened(draw)
+        } else {
+            draw
+        }
+    }
+
+    /// Gamma with scale 1; NaN unless `shape` is positive.
+    pub fn gamma(&mut self, shape: f64) -> f64 {
+        Gamma::new(shape, 1.0).map_or(f64::NAN, |law| shortened(self.0.sample(law)))
+    }
+
+    /// Fills `draws` as [`uniform`](Self::uniform) would.
+    pub fn fill_uniform(&mut self, draws: &mut [f64]) {
+        let mut local = self.clone();
+        draws.fill_with(|| local.uniform());
+        *self = local;
+    }
+
+    /// Fills `draws` as [`normal`](Self::normal) would.
+    pub fn fill_normal(&mut self, draws: &mut [f64]) {
+        draws.fill_with(|| self.normal());
+    }
+
+    /// Fills `draws` with exponentials of mean 1, all positive.
+    pub fn fill_exponential(&mut self, draws: &mut [f64]) {
+        self.fill_uniform(draws);
+        ln_in_place(draws);
+        draws.iter_mut().for_each(|draw| *draw = -*draw);
+    }
+}
