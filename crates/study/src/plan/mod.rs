@@ -1,7 +1,13 @@
 //! The scenarios and methods that a study file expands to.
 
+mod checks;
+mod expand;
 mod keys;
+mod methods;
 mod outline;
+mod parameters;
+mod scenarios;
+mod selection;
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +21,11 @@ pub use outline::{
 use survmc_core::Method;
 use survmc_sim::Design;
 
-use crate::{Error, Registry, Result};
+use crate::{
+    Registry, Result,
+    registry::{BuiltDesign, BuiltMethod},
+    study_file::{self, MAX_REPLICATIONS},
+};
 
 /// Values from the command line that replace the study file's.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -24,7 +34,7 @@ pub struct Overrides {
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Use this many replications of each scenario, not the study file's.
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_REPLICATIONS))]
     pub replications: Option<u64>,
 }
 
@@ -42,8 +52,8 @@ pub struct Plan {
     /// The scripts and `depends` (files or folders) that it names, as written: relative to its
     /// folder, or absolute.
     pub files: Vec<PathBuf>,
-    designs: Vec<Box<dyn Design>>,
-    methods: Vec<Box<dyn Method>>,
+    designs: Vec<BuiltDesign>,
+    methods: Vec<BuiltMethod>,
 }
 
 impl Deref for Plan {
@@ -57,28 +67,27 @@ impl Deref for Plan {
 impl Plan {
     /// Reads, checks and expands the study file at `path`.
     pub fn load(path: &Path, registry: &Registry, overrides: &Overrides) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(Error::io("read", path))?;
-        Self::parse(&text, path, registry, overrides)
+        Self::parse(&study_file::read_text(path)?, path, registry, overrides)
     }
 
     /// Checks and expands `text`, as if it were the file at `path`.
     pub fn parse(
-        _text: &str,
-        _path: &Path,
-        _registry: &Registry,
-        _overrides: &Overrides,
+        text: &str,
+        path: &Path,
+        registry: &Registry,
+        overrides: &Overrides,
     ) -> Result<Self> {
-        Err(Error::input("study files are not read yet"))
+        expand::plan(text, path, registry, overrides).map_err(|problem| problem.in_file(path, text))
     }
 
     /// The design of one of this plan's scenarios.
     pub fn design(&self, scenario: &Scenario) -> &dyn Design {
-        &*self.designs[scenario.number - 1]
+        &*self.designs[scenario.number - 1].design
     }
 
     /// The method at this position of [`Outline::methods`].
     pub fn method(&self, index: usize) -> &dyn Method {
-        &*self.methods[index]
+        &*self.methods[index].method
     }
 
     /// The design's true value for the model of `analysis`, before any `truth` override.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use survmc_core::Model;
 
 use super::keys;
-use crate::summary::Measure;
+use crate::summary::{self, Measure};
 
 /// A study's scenarios, methods and checks as plain data. Reading one runs nothing.
 ///
@@ -107,6 +107,9 @@ pub struct MethodOutline {
     pub kind: String,
     /// Its settings as an object, defaults included.
     pub settings: serde_json::Value,
+    /// Its [`Method::revision`](survmc_core::Method::revision).
+    #[serde(default)]
+    pub revision: u32,
     /// Keys its random stream. It depends on the name alone.
     #[serde(with = "keys::hex")]
     pub stream_key: u64,
@@ -126,9 +129,13 @@ pub struct Scenario {
     pub number: usize,
     /// One value for each of [`Outline::varied`].
     pub levels: Vec<Level>,
-    /// The design's `kind` and values as an object, in canonical form; what
-    /// [`Task::scenario`](survmc_core::Task::scenario) takes.
+    /// The design's `kind` and values as an object, for
+    /// [`Task::scenario`](survmc_core::Task::scenario). A default is there only if the file gives
+    /// it, so compare designs by their [`fingerprint`](Self::fingerprint).
     pub design: serde_json::Value,
+    /// The design's [`revision`](survmc_sim::Design::revision).
+    #[serde(default)]
+    pub revision: u32,
     /// How the data arise, in sentences.
     pub description: String,
     /// Roughly how many rows a data set has.
@@ -220,13 +227,29 @@ impl Outline {
         })
     }
 
-    /// A scenario's varied values, such as `clusters = 37, var.x = 0.2`.
-    pub fn label(&self, scenario: &Scenario) -> String {
+    /// Each varied key that a scenario sets, with its value.
+    pub fn levels(&self, scenario: &Scenario) -> Vec<(String, String)> {
         let pairs = self.varied.iter().zip(&scenario.levels);
         pairs
             .filter(|(_, level)| **level != Level::Missing)
-            .map(|(varied, level)| format!("{} = {level}", varied.key))
-            .collect::<Vec<_>>()
-            .join(", ")
+            .map(|(varied, level)| (varied.key.clone(), level.to_string()))
+            .collect()
+    }
+
+    /// A scenario's varied values, such as `clusters = 37, var.x = 0.2`.
+    pub fn label(&self, scenario: &Scenario) -> String {
+        let pairs = self.levels(scenario).into_iter();
+        let pairs = pairs.map(|(key, level)| format!("{key} = {level}"));
+        pairs.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The choices that this study's summaries depend on.
+    pub fn summary_settings(&self) -> summary::Settings {
+        summary::Settings {
+            level: self.level,
+            nulls: self.nulls.clone(),
+            reference: Some(self.reference.clone()),
+            common_replications: self.complete_replications,
+        }
     }
 }

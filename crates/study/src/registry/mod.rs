@@ -5,16 +5,46 @@ mod designs;
 mod frailty;
 mod strata;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value as Json;
 use survmc_core::Method;
-use survmc_sim::DesignSettings;
+use survmc_sim::{Design, DesignSettings};
 
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    study_file::{Checked, Node, Problem, SchemaMaker, Value, canonical},
+};
 
 /// The designs and methods that a study file can name.
+///
+/// Settings are plain `derive(Deserialize)` types. An enum among them is written
+/// `{ kind = "variant", ... }`, or as a bare string if it needs no keys.
 #[derive(Default)]
-pub struct Registry {}
+pub struct Registry {
+    designs: IndexMap<String, Kind<BuiltDesign>>,
+    methods: IndexMap<String, Kind<BuiltMethod>>,
+}
+
+/// How to build one kind from its table, of which the caller reads some keys itself.
+pub(crate) struct Kind<T> {
+    pub build: fn(table: &Node, taken: &[&str]) -> Checked<T>,
+    pub schema: SchemaMaker,
+}
+
+pub(crate) struct BuiltDesign {
+    pub design: Box<dyn Design>,
+    /// The values that are not defaults, without the `kind`.
+    pub values: Json,
+    pub reporting_keys: &'static [&'static str],
+}
+
+pub(crate) struct BuiltMethod {
+    pub method: Box<dyn Method>,
+    /// Everything that the numbers depend on, defaults included.
+    pub settings: Json,
+}
 
 impl Registry {
     /// Every built-in design and method.
@@ -28,23 +58,120 @@ impl Registry {
     }
 
     /// Lets `[design]` have this `kind`, with the keys of `S`.
-    pub fn design<S>(&mut self, _kind: &str) -> &mut Self
+    ///
+    /// # Panics
+    ///
+    /// If the kind is taken: two designs under one name would pass for each other in results.
+    pub fn design<S>(&mut self, kind: &str) -> &mut Self
     where
         S: DesignSettings + DeserializeOwned + Serialize + JsonSchema + 'static,
     {
+        let build = |table: &Node, taken: &[&str]| {
+            let settings: S = table.read_without(taken)?;
+            let design = settings.build().map_err(|error| {
+                let message = format!("`{}`: {}", error.key, error.message);
+                table.nearest(&error.key).problem(message)
+            })?;
+            Ok(BuiltDesign {
+                design,
+                values: canonical(&settings)?,
+                reporting_keys: S::REPORTING_KEYS,
+            })
+        };
+        let schema = S::json_schema;
+        add(&mut self.designs, kind, Kind { build, schema });
         self
     }
 
     /// Lets a `[methods.NAME]` table have this `kind`, with the keys of `M`.
-    pub fn method<M>(&mut self, _kind: &str) -> &mut Self
+    ///
+    /// # Panics
+    ///
+    /// If the kind is taken: two methods under one name would pass for each other in results.
+    pub fn method<M>(&mut self, kind: &str) -> &mut Self
     where
         M: Method + DeserializeOwned + Serialize + JsonSchema + 'static,
     {
+        let build = |table: &Node, taken: &[&str]| {
+            let method: M = table.read_without(taken)?;
+            Ok(BuiltMethod {
+                settings: canonical(&method)?,
+                method: Box::new(method),
+            })
+        };
+        let schema = M::json_schema;
+        add(&mut self.methods, kind, Kind { build, schema });
         self
     }
 
-    /// The method of this kind with these `KEY=VALUE` settings, as `fit --set` takes them.
-    pub fn build_method(&self, _kind: &str, _settings: &[String]) -> Result<Box<dyn Method>> {
-        Err(Error::input("settings are not read yet"))
+    /// The method of this kind with these `KEY=VALUE` settings, as `fit --set` takes them. A value
+    /// is TOML, except that text needs no quotes.
+    pub fn build_method(&self, kind: &str, settings: &[String]) -> Result<Box<dyn Method>> {
+        let mut table = Node::default();
+        for setting in settings {
+            let Some((key, value)) = setting.split_once('=') else {
+                return Err(Error::input(format!("--set {setting}: write KEY=VALUE")));
+            };
+            let key = key.trim();
+            if table.get(key).is_some() {
+                return Err(Error::input(format!("--set gives `{key}` twice")));
+            }
+            Node::parse_argument(value.trim())
+                .and_then(|value| table.set(key, &value))
+                .map_err(|problem| problem.during(format!("--set {setting}")))?;
+        }
+        let kind_node = table.with(Value::Text(kind.into()));
+        let build = find(&self.methods, &kind_node, "method")?.build;
+        let built = build(&table, &[]).map_err(|problem| problem.during(kind))?;
+        Ok(built.method)
     }
+
+    /// The design that a `[design]` table describes.
+    pub(crate) fn read_design(&self, table: &Node) -> Checked<BuiltDesign> {
+        let kind = find(&self.designs, kind_of(table, &self.designs)?, "design kind")?;
+        (kind.build)(table, &["kind"])
+    }
+
+    /// The method that a `[methods.NAME]` table describes.
+    pub(crate) fn read_method(&self, table: &Node) -> Checked<BuiltMethod> {
+        let kind = find(&self.methods, kind_of(table, &self.methods)?, "method kind")?;
+        (kind.build)(table, &crate::study_file::METHOD_KEYS)
+    }
+
+    pub(crate) fn design_schemas(&self) -> impl Iterator<Item = (&str, SchemaMaker)> {
+        schemas(&self.designs)
+    }
+
+    pub(crate) fn method_schemas(&self) -> impl Iterator<Item = (&str, SchemaMaker)> {
+        schemas(&self.methods)
+    }
+}
+
+fn add<T>(kinds: &mut IndexMap<String, Kind<T>>, name: &str, kind: Kind<T>) {
+    let earlier = kinds.insert(name.into(), kind);
+    assert!(earlier.is_none(), "the kind `{name}` is registered twice");
+}
+
+fn schemas<T>(kinds: &IndexMap<String, Kind<T>>) -> impl Iterator<Item = (&str, SchemaMaker)> {
+    kinds.iter().map(|(name, kind)| (&**name, kind.schema))
+}
+
+fn kind_of<'a, T>(table: &'a Node, kinds: &IndexMap<String, Kind<T>>) -> Checked<&'a Node> {
+    table.table()?.get("kind").ok_or_else(|| {
+        let names: Vec<_> = kinds.keys().map(String::as_str).collect();
+        Problem::new("this table needs a `kind`")
+            .at(&table.key_span)
+            .help(format!("the choices are {}", names.join(", ")))
+    })
+}
+
+fn find<'a, T>(
+    kinds: &'a IndexMap<String, Kind<T>>,
+    name: &Node,
+    what: &str,
+) -> Checked<&'a Kind<T>> {
+    let word: String = name.read()?;
+    let known = kinds.keys().map(String::as_str);
+    let found = kinds.get(&word);
+    found.ok_or_else(|| Problem::unknown(what, &word, known).at(&name.span))
 }

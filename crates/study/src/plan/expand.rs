@@ -1,0 +1,109 @@
+//! From a study file's text to its plan.
+
+use std::{collections::BTreeMap, path::Path};
+
+use super::{
+    Outline, Overrides, Plan, checks,
+    methods::{self, Methods},
+    parameters::Mentions,
+    scenarios::Scenarios,
+};
+use crate::{
+    Registry,
+    study_file::{Checked, MAX_REPLICATIONS, Node, TopLevel, Value},
+};
+
+pub(super) fn plan(
+    text: &str,
+    path: &Path,
+    registry: &Registry,
+    overrides: &Overrides,
+) -> Checked<Plan> {
+    let root = Node::parse(text)?;
+    let top: TopLevel = root.read()?;
+    check_top_level(&top, &root)?;
+    let mut mentions = Mentions::default();
+    let mut outline = Outline {
+        name: top.name,
+        aims: top.aims,
+        seed: overrides.seed.unwrap_or(top.seed),
+        replications: overrides.replications.unwrap_or(top.replications),
+        level: top.level.unwrap_or(0.95),
+        nulls: nulls(root.child("null"), &mut mentions)?,
+        complete_replications: top.complete_replications,
+        common_random_numbers: top.common_random_numbers,
+        ..Outline::default()
+    };
+    let methods = Methods::read(root.nearest("methods"), registry, &mut outline)?;
+    let scenarios = Scenarios::read(&root, registry, &mut outline)?;
+    methods.assign(&scenarios, &mut outline, &mut mentions)?;
+    let reference = match &top.reference {
+        Some(name) => methods::named(&outline, name, root.nearest("reference"))?[0],
+        None => 0,
+    };
+    outline.reference = outline.methods[reference].name.clone();
+    let check_nodes = root.child("checks").into_iter().flat_map(Node::items);
+    for (table, node) in top.checks.iter().zip(check_nodes.flatten()) {
+        let expanded = checks::expand(table, node, text, &outline, &scenarios, &mut mentions)?;
+        outline.checks.extend(expanded);
+    }
+    if let Some(table) = top.precision {
+        let node = root.nearest("precision");
+        let precision = checks::precision(table, node, top.replications, &outline, &mut mentions)?;
+        outline.precision = Some(precision);
+    }
+    let plan = Plan {
+        outline,
+        path: path.into(),
+        text: text.into(),
+        files: Vec::new(),
+        designs: scenarios.designs,
+        methods: methods.built,
+    };
+    mentions.verify(&plan)?;
+    Ok(plan)
+}
+
+fn check_top_level(top: &TopLevel, root: &Node) -> Checked<()> {
+    let name = top.name.as_str();
+    let unsafe_in_path = |letter: char| letter.is_control() || "/\\".contains(letter);
+    if name.trim().is_empty()
+        || name.len() > 200
+        || name.starts_with(['.', '-'])
+        || name.contains(unsafe_in_path)
+    {
+        let problem = root.nearest("name").problem("this cannot name a folder");
+        return Err(problem.help("use up to 200 bytes, with no slash and no leading dot or hyphen"));
+    }
+    if !(1..=MAX_REPLICATIONS).contains(&top.replications) {
+        let expected = format!("1 to {MAX_REPLICATIONS} replications");
+        return Err(root.nearest("replications").mismatch(&expected));
+    }
+    if top.level.is_some_and(|level| level <= 0.0 || level >= 1.0) {
+        let problem = root.nearest("level").mismatch("a level between 0 and 1");
+        return Err(problem.help("for 95% intervals, write 0.95"));
+    }
+    Ok(())
+}
+
+fn nulls(node: Option<&Node>, mentions: &mut Mentions) -> Checked<BTreeMap<String, f64>> {
+    let mut nulls = BTreeMap::new();
+    let Some(node) = node else {
+        return Ok(nulls);
+    };
+    match node.value {
+        Value::Integer(0) => {}
+        Value::Table(_) => {
+            for (parameter, value) in node.leaves(|_| false)? {
+                mentions.add(&parameter, &value.key_span, None);
+                nulls.insert(parameter, value.read()?);
+            }
+        }
+        _ => {
+            let problem = node.mismatch("a null value for each parameter");
+            return Err(problem.help("write, for example, `null = { beta.x = 0.5 }`"));
+        }
+    }
+    nulls.retain(|_, value| *value != 0.0);
+    Ok(nulls)
+}

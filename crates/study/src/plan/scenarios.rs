@@ -1,0 +1,219 @@
+//! Expands `[design]`, `[vary]` and `[[scenarios]]` into scenarios.
+
+use std::collections::HashMap;
+
+use serde_json::{Value as Json, json};
+
+use super::{Level, LevelKind, Outline, Scenario, VariedKey, keys};
+use crate::{
+    Registry,
+    registry::BuiltDesign,
+    study_file::{
+        Checked, Grid, MAX_ANALYSES, MAX_SCENARIOS, Node, Point, Problem, Value, position,
+    },
+};
+
+/// The columns that the result tables have of their own.
+const TAKEN_COLUMNS: &str = "scenario replication method parameter truth estimate se lower upper \
+    p_value status message iterations loglik seconds measure value mcse n fits mean_seconds \
+    median_seconds p95_seconds converged boundary no_se not_converged diverged failed timeout \
+    name diagnostic";
+
+/// What the outline does not keep of each scenario.
+pub(super) struct Scenarios {
+    pub designs: Vec<BuiltDesign>,
+    pub points: Vec<Point>,
+    pub grid: Grid,
+}
+
+impl Scenarios {
+    /// Builds every design, and gives `outline` its scenarios and varied keys.
+    pub fn read(root: &Node, registry: &Registry, outline: &mut Outline) -> Checked<Self> {
+        let base = root.nearest("design");
+        base.table()?;
+        let limit = MAX_SCENARIOS.min(MAX_ANALYSES / outline.methods.len());
+        let grid = Grid::new(
+            root.child("scenarios"),
+            root.child("vary"),
+            limit,
+            "scenarios",
+        )?;
+        let points: Vec<Point> = grid.points(base).collect::<Checked<_>>()?;
+        let mut designs = Vec::new();
+        let mut numbers = HashMap::new();
+        for (number, point) in (1..).zip(&points) {
+            let built = registry.read_design(&point.table);
+            let built = built.map_err(|problem| in_scenario(problem, number, &grid, point))?;
+            let scenario = scenario(number, point, &built, outline)?;
+            if let Some(first) = numbers.insert(scenario.fingerprint.clone(), number) {
+                return Err(same_design((first, &points[first - 1]), (number, point)));
+            }
+            outline.scenarios.push(scenario);
+            designs.push(built);
+        }
+        let scenarios = Self {
+            designs,
+            points,
+            grid,
+        };
+        scenarios.check_common_keys(root)?;
+        scenarios.add_columns(outline);
+        Ok(scenarios)
+    }
+
+    /// Says which scenario a problem arose in, if there are several.
+    pub fn locate(&self, problem: Problem, number: usize) -> Problem {
+        in_scenario(problem, number, &self.grid, &self.points[number - 1])
+    }
+
+    /// Refuses a key that no scenario has.
+    pub fn check_key(&self, key: &str) -> Checked<()> {
+        let stem = key.strip_suffix(".kind").unwrap_or(key);
+        let has = |point: &Point| point.table.get(stem).is_some();
+        if self.points.iter().any(has) {
+            return Ok(());
+        }
+        let table = &self.points[0].table;
+        let mut known: indexmap::IndexSet<_> = self.grid.keys.clone();
+        known.extend(table.table()?.keys().cloned());
+        known.extend(table.leaves(|_| false)?.into_iter().map(|(key, _)| key));
+        let known = known.iter().map(String::as_str);
+        Err(Problem::unknown("design key", key, known))
+    }
+
+    fn check_common_keys(&self, root: &Node) -> Checked<()> {
+        let listed = root.child("common_random_numbers").into_iter();
+        listed.flat_map(Node::items).flatten().try_for_each(|node| {
+            let key: String = node.read()?;
+            self.check_key(&key)
+                .map_err(|problem| problem.at(&node.span))
+        })
+    }
+
+    fn add_columns(&self, outline: &mut Outline) {
+        for (at, key) in self.grid.keys.iter().enumerate() {
+            let shown = || self.points.iter().map(|point| point.shown[at].as_ref());
+            // `var.x = [0, 1]` holds real numbers, which only the design's own types can tell.
+            let real = |built: &BuiltDesign| json_at(&built.values, key).is_some_and(Json::is_f64);
+            let kind = match shown().flatten().map(kind_of).reduce(common_kind) {
+                Some(LevelKind::Integer) if self.designs.iter().any(real) => LevelKind::Number,
+                kind => kind.unwrap_or(LevelKind::Text),
+            };
+            for (scenario, node) in outline.scenarios.iter_mut().zip(shown()) {
+                scenario.levels.push(level(node, kind));
+            }
+            let taken = TAKEN_COLUMNS.split(' ').any(|column| column == key);
+            let prefix = if taken { "design." } else { "" };
+            outline.varied.push(VariedKey {
+                key: key.clone(),
+                column: format!("{prefix}{key}"),
+                kind,
+            });
+        }
+    }
+}
+
+fn scenario(
+    number: usize,
+    point: &Point,
+    built: &BuiltDesign,
+    outline: &Outline,
+) -> Checked<Scenario> {
+    let mut design = built.values.clone();
+    design["kind"] = point.table.text_at("kind").into();
+    let common = outline.common_random_numbers.iter().map(String::as_str);
+    let skipped: Vec<_> = common.chain(built.reporting_keys.iter().copied()).collect();
+    let stream_key = keys::data_stream(outline.seed, &design, &skipped);
+    let revision = built.design.revision();
+    let fingerprint = keys::fingerprint(&json!({
+        "design": design,
+        "revision": revision,
+        "stream": stream_key,
+    }));
+    add_defaults(&mut design, point.table.read()?);
+    Ok(Scenario {
+        number,
+        design,
+        revision,
+        description: built.design.describe(),
+        expected_rows: built.design.expected_rows(),
+        stream_key,
+        fingerprint,
+        ..Scenario::default()
+    })
+}
+
+/// Adds the `written` values that `design` leaves out as defaults: a user's function that reads a
+/// varied key must find it at every level.
+fn add_defaults(design: &mut Json, written: Json) {
+    match (design, written) {
+        (Json::Object(design), Json::Object(written)) => {
+            for (key, value) in written {
+                add_defaults(design.entry(key).or_insert(Json::Null), value);
+            }
+        }
+        (Json::Array(design), Json::Array(written)) => {
+            let pairs = design.iter_mut().zip(written);
+            pairs.for_each(|(item, value)| add_defaults(item, value));
+        }
+        (design @ Json::Null, written) => *design = written,
+        _ => {}
+    }
+}
+
+/// The value at a dotted key, with lists counting from 1.
+pub(super) fn json_at<'a>(values: &'a Json, key: &str) -> Option<&'a Json> {
+    key.split('.').try_fold(values, |value, part| match value {
+        Json::Array(items) => items.get(position(part)?),
+        _ => value.get(part),
+    })
+}
+
+fn in_scenario(problem: Problem, number: usize, grid: &Grid, point: &Point) -> Problem {
+    let pairs = grid.keys.iter().zip(&point.shown);
+    let pairs = pairs.filter_map(|(key, shown)| Some(format!("{key} = {}", shown.as_ref()?)));
+    match pairs.collect::<Vec<_>>().join(", ") {
+        levels if levels.is_empty() => problem,
+        levels => problem.during(format!("scenario {number} ({levels})")),
+    }
+}
+
+fn same_design((first, one): (usize, &Point), (second, other): (usize, &Point)) -> Problem {
+    let problem = Problem::new(format!(
+        "scenarios {first} and {second} have the same design"
+    ))
+    .help("remove a level, or list the combinations that differ under [[scenarios]]");
+    let differing = one.spans.iter().zip(&other.spans).filter(|(a, b)| a != b);
+    differing.fold(problem, |problem, (a, b)| problem.also_at(b).also_at(a))
+}
+
+fn kind_of(node: &Node) -> LevelKind {
+    match node.value {
+        Value::Integer(_) => LevelKind::Integer,
+        Value::Number(_) => LevelKind::Number,
+        Value::Boolean(_) => LevelKind::Boolean,
+        _ => LevelKind::Text,
+    }
+}
+
+fn common_kind(one: LevelKind, other: LevelKind) -> LevelKind {
+    use LevelKind::{Integer, Number, Text};
+    match (one, other) {
+        _ if one == other => one,
+        (Integer, Number) | (Number, Integer) => Number,
+        _ => Text,
+    }
+}
+
+fn level(node: Option<&Node>, kind: LevelKind) -> Level {
+    let Some(node) = node else {
+        return Level::Missing;
+    };
+    match (&node.value, kind) {
+        (_, LevelKind::Text) => Level::Text(node.unquoted()),
+        (Value::Integer(count), LevelKind::Integer) => Level::Integer(*count),
+        (Value::Integer(count), _) => Level::Number(*count as f64),
+        (Value::Number(number), _) => Level::Number(*number),
+        (value, _) => Level::Boolean(matches!(value, Value::Boolean(true))),
+    }
+}

@@ -1,0 +1,55 @@
+//! `where`: the scenarios that have given design values.
+
+use indexmap::IndexSet;
+
+use super::scenarios::Scenarios;
+use crate::study_file::{Checked, Node, Point, Value};
+
+impl Scenarios {
+    /// The numbers of the scenarios that a `where` table selects; all, if there is none.
+    ///
+    /// Every value must be met somewhere, so that a slip never quietly drops scenarios.
+    pub fn select(&self, conditions: Option<&Node>) -> Checked<Vec<usize>> {
+        let mut numbers: Vec<usize> = (1..=self.points.len()).collect();
+        let Some(conditions) = conditions else {
+            return Ok(numbers);
+        };
+        for (key, wanted) in conditions.leaves(|_| false)? {
+            self.check_key(&key)
+                .map_err(|problem| problem.at(&wanted.key_span))?;
+            let texts: Vec<_> = self.points.iter().map(|at| self.texts(at, &key)).collect();
+            let met: IndexSet<&String> = texts.iter().flatten().collect();
+            let is_met = |level: &Node| met.contains(&level.to_string());
+            let levels = match wanted.value {
+                Value::List(_) if !is_met(wanted) => wanted.items()?,
+                _ => std::slice::from_ref(wanted),
+            };
+            if let Some(unmet) = levels.iter().find(|level| !is_met(level)) {
+                let some: Vec<_> = met.iter().take(12).map(|text| text.as_str()).collect();
+                return Err(unmet
+                    .problem(format!("no scenario has {key} = {unmet}"))
+                    .help(format!("its levels include {}", some.join(", "))));
+            }
+            let levels: IndexSet<_> = levels.iter().map(Node::to_string).collect();
+            numbers.retain(|number| texts[number - 1].iter().any(|text| levels.contains(text)));
+        }
+        if numbers.is_empty() {
+            return Err(conditions.problem("no scenario has all of these values together"));
+        }
+        Ok(numbers)
+    }
+
+    /// The canonical texts that `key` answers to in one scenario: its label, value and kind.
+    fn texts(&self, point: &Point, key: &str) -> Vec<String> {
+        let shown = self.grid.keys.get_index_of(key);
+        let shown = shown.and_then(|at| point.shown[at].as_ref());
+        let bare_kind = || {
+            let node = point.table.get(key.strip_suffix(".kind")?)?;
+            matches!(node.value, Value::Text(_)).then_some(node)
+        };
+        let value = point.table.get(key).or_else(bare_kind);
+        let kind = value.and_then(|value| value.child("kind"));
+        let nodes = [shown, value, kind].into_iter().flatten();
+        nodes.map(Node::to_string).collect()
+    }
+}
