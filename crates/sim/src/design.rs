@@ -1,5 +1,7 @@
 //! What every design implements.
 
+use std::fmt;
+
 use survmc_core::{FitError, Frame, Model, Name};
 
 /// A setting that is out of range or at odds with another.
@@ -10,6 +12,14 @@ pub struct SettingError {
     /// What is wrong, and the remedy.
     pub message: String,
 }
+
+impl fmt::Display for SettingError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.key, self.message)
+    }
+}
+
+impl std::error::Error for SettingError {}
 
 /// The keys of a `[design]` table.
 ///
@@ -51,6 +61,14 @@ pub trait Design: Send + Sync {
 
     /// Makes one thread's generator.
     fn generator(&self) -> Result<Box<dyn Generator>, FitError>;
+
+    /// The data set that `seed` determines. For many data sets, keep a
+    /// [`generator`](Self::generator).
+    fn sample(&self, seed: u64) -> Result<Frame, FitError> {
+        let mut data = Frame::default();
+        self.generator()?.generate(seed, &mut data)?;
+        Ok(data)
+    }
 }
 
 /// Makes data sets one after another, keeping its buffers.

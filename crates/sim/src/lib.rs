@@ -1,5 +1,46 @@
 //! Designs for Monte Carlo studies: a random stream goes in, a data set and true values come out.
+//!
+//! ```
+//! use survmc_sim::{DesignSettings, FrailtyDesign};
+//!
+//! let settings: FrailtyDesign = serde_json::from_value(serde_json::json!({
+//!     "clusters": 37,
+//!     "cluster_size": 63,
+//!     "baseline": { "exponential": { "rate": 0.077 } },
+//!     "censoring": { "uniform": { "proportion": 0.4 } },
+//!     "covariates": { "x": { "bernoulli": { "p": 0.5 } } },
+//!     "beta": { "x": 0.7 },
+//!     "var": { "intercept": 0.4, "x": 0.8 },
+//! }))?;
+//! let design = settings.build()?;
+//! assert_eq!(design.sample(1)?.rows(), 37 * 63);
+//! assert_eq!(design.truth("var.x", &design.model()), Some(0.8));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod censoring;
+mod covariates;
 mod design;
+mod draws;
+mod effects;
+mod episodes;
+mod generator;
+mod hazard;
+mod kinds;
+mod membership;
+mod pilot;
+mod population;
+mod recording;
+mod settings;
+mod sizes;
+mod truth;
 
+pub use censoring::Censoring;
+pub use covariates::{Covariate, Unit};
 pub use design::{Design, DesignSettings, Generator, SettingError};
+pub use effects::Frailty;
+pub use hazard::Hazard;
+pub use kinds::{CoxDesign, FrailtyDesign, StrataDesign};
+pub use recording::{Misclassification, Missing};
+pub use settings::{Pairs, Values};
+pub use sizes::{ClusterSize, RandomSize, SizeLaw};

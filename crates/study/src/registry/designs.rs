@@ -1,3 +1,10 @@
-//! Built-in kinds.
+//! The built-in designs.
 
-pub(super) fn register(_registry: &mut super::Registry) {}
+use survmc_sim::{CoxDesign, FrailtyDesign, StrataDesign};
+
+pub(super) fn register(registry: &mut super::Registry) {
+    registry
+        .design::<CoxDesign>("cox")
+        .design::<FrailtyDesign>("frailty")
+        .design::<StrataDesign>("strata");
+}

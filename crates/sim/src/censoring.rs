@@ -1,0 +1,250 @@
+//! When follow-up stops.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use survmc_core::numerics::lanes;
+
+use crate::{
+    draws::{Draws, Part},
+    pilot::{calibrate, mean},
+    settings::{Checked, fault, is_default, not_negative, positive, require, strict_share},
+};
+
+/// The distribution of the censoring time, which is independent of everything else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Censoring {
+    /// Every subject is followed until the event.
+    #[default]
+    None,
+    /// Uniform between 0 and `max`.
+    Uniform {
+        /// The longest censoring time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        max: Option<f64>,
+        /// In place of `max`: the share of subjects to be censored.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        proportion: Option<f64>,
+        /// The end of follow-up, at which everyone left is censored.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        end: Option<f64>,
+    },
+    /// Dropping out at a constant rate.
+    Exponential {
+        /// The hazard of dropping out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rate: Option<f64>,
+        /// In place of `rate`: the share of subjects to be censored.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        proportion: Option<f64>,
+        /// The end of follow-up, at which everyone left is censored.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        end: Option<f64>,
+    },
+    /// Subjects enter uniformly during `accrual`, and the study stops at `end`.
+    Administrative {
+        /// When the study stops, counted from the start of accrual.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        end: Option<f64>,
+        /// In place of `end`: the share of subjects to be censored.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        proportion: Option<f64>,
+        /// How long entry lasts.
+        #[serde(default, skip_serializing_if = "is_default")]
+        accrual: f64,
+    },
+}
+
+/// Censoring with every number known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FollowUp {
+    /// Uniform on `shortest` to `shortest + width`, cut off at `end`.
+    Uniform {
+        shortest: f64,
+        width: f64,
+        end: f64,
+    },
+    Exponential {
+        rate: f64,
+        end: f64,
+    },
+}
+
+/// Stands for no end. It is finite, so that an event that never comes is censored.
+const NEVER: f64 = f64::MAX;
+
+impl Censoring {
+    /// Checks the settings and calibrates them to the pilot's `event_times`, if they ask for it.
+    pub(crate) fn follow_up(self, event_times: impl FnOnce() -> Vec<f64>) -> Checked<FollowUp> {
+        let (name, given, proportion) = match self {
+            Self::None => return Ok(FollowUp::ENDLESS),
+            Self::Uniform {
+                max, proportion, ..
+            } => ("max", max, proportion),
+            Self::Exponential {
+                rate, proportion, ..
+            } => ("rate", rate, proportion),
+            Self::Administrative {
+                end,
+                proportion,
+                accrual,
+            } => {
+                not_negative("censoring.accrual", accrual)?;
+                let early = end.is_some_and(|end| end < accrual);
+                require(
+                    !early,
+                    "censoring.end",
+                    "counts from the start of accrual, so it must be at least `accrual`",
+                )?;
+                ("end", end, proportion)
+            }
+        };
+        if let Self::Uniform { end: Some(end), .. } | Self::Exponential { end: Some(end), .. } =
+            self
+        {
+            positive("censoring.end", end)?;
+        }
+        match (given, proportion) {
+            (Some(value), None) => {
+                positive(format!("censoring.{name}"), value)?;
+                Ok(self.with(value))
+            }
+            (None, Some(proportion)) => {
+                strict_share("censoring.proportion", proportion)?;
+                let (times, mut spare) = (event_times(), Vec::new());
+                let least = if let Self::Administrative { accrual, .. } = self {
+                    accrual
+                } else {
+                    0.0
+                };
+                calibrate(proportion, |value| {
+                    self.with(least + value).share_censored(&times, &mut spare)
+                })
+                .map(|value| self.with(least + value))
+                .map_err(|message| fault("censoring.proportion", message))
+            }
+            _ => Err(fault(
+                "censoring",
+                format!("needs either `{name}` or `proportion`, and not both"),
+            )),
+        }
+    }
+
+    /// The follow-up with `value` for the key that `proportion` can replace.
+    fn with(self, value: f64) -> FollowUp {
+        match self {
+            Self::None => FollowUp::ENDLESS,
+            Self::Uniform { end, .. } => FollowUp::Uniform {
+                shortest: 0.0,
+                width: value,
+                end: end.unwrap_or(NEVER),
+            },
+            Self::Exponential { end, .. } => FollowUp::Exponential {
+                rate: value,
+                end: end.unwrap_or(NEVER),
+            },
+            Self::Administrative { accrual, .. } => FollowUp::Uniform {
+                shortest: value - accrual,
+                width: accrual,
+                end: NEVER,
+            },
+        }
+    }
+}
+
+impl FollowUp {
+    pub(crate) const ENDLESS: Self = Self::Uniform {
+        shortest: NEVER,
+        width: 0.0,
+        end: NEVER,
+    };
+
+    pub(crate) fn draw(self, draws: &mut Draws, subjects: usize, out: &mut Vec<f64>) {
+        match self {
+            Self::Uniform {
+                shortest,
+                width: 0.0,
+                ..
+            } => {
+                out.clear();
+                out.resize(subjects, shortest);
+            }
+            Self::Uniform {
+                shortest,
+                width,
+                end,
+            } => {
+                draws.uniform(Part::Censoring, "", subjects, out);
+                out.iter_mut()
+                    .for_each(|u| *u = (shortest + width * *u).min(end));
+            }
+            Self::Exponential { rate, end } => {
+                draws.exponential(Part::Censoring, "", subjects, out);
+                out.iter_mut().for_each(|e| *e = (*e / rate).min(end));
+            }
+        }
+    }
+
+    /// The mean probability of being censored before each of these event times.
+    fn share_censored(self, times: &[f64], spare: &mut Vec<f64>) -> f64 {
+        match self {
+            Self::Uniform {
+                shortest,
+                width: 0.0,
+                ..
+            } => mean(times, |time| f64::from(time > shortest)),
+            Self::Uniform {
+                shortest,
+                width,
+                end,
+            } => mean(times, |time| {
+                if time > end {
+                    1.0
+                } else {
+                    ((time - shortest) / width).clamp(0.0, 1.0)
+                }
+            }),
+            Self::Exponential { rate, end } => {
+                spare.clear();
+                spare.extend(times.iter().map(|&time| {
+                    if time > end {
+                        -700.0
+                    } else {
+                        (-rate * time).max(-700.0)
+                    }
+                }));
+                lanes::exp_in_place(spare);
+                1.0 - mean(spare, |still_followed| still_followed)
+            }
+        }
+    }
+
+    pub(crate) fn describe(self) -> String {
+        let (Self::Uniform { end, .. } | Self::Exponential { end, .. }) = self;
+        let law = match self {
+            Self::ENDLESS => return "No subject is censored.".into(),
+            Self::Uniform {
+                shortest,
+                width: 0.0,
+                ..
+            } => format!("at time {}", rounded(shortest)),
+            Self::Uniform {
+                shortest, width, ..
+            } => format!(
+                "uniform from time {} to {}",
+                rounded(shortest),
+                rounded(shortest + width)
+            ),
+            Self::Exponential { rate, .. } => format!("exponential with rate {}", rounded(rate)),
+        };
+        match end {
+            NEVER => format!("Censoring is {law}."),
+            _ => format!("Censoring is {law}, and follow-up ends at time {end}."),
+        }
+    }
+}
+
+/// A calibrated value has five digits that mean something.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.4e}").parse().unwrap_or(value)
+}

@@ -1,0 +1,87 @@
+//! Calibration to a requested proportion, on subjects whose random numbers form a lattice.
+//!
+//! The lattice covers the distribution of a subject far more evenly than a random sample does, and
+//! is the same for every seed, so a calibrated value belongs to the design alone.
+
+use std::sync::LazyLock;
+
+use survmc_core::numerics::{distributions::normal_quantile, roots::find_root};
+
+/// The number of subjects, a prime.
+pub(crate) const SUBJECTS: usize = 32_749;
+
+/// The Korobov generator: coordinate j of subject i is i · GENERATOR^j modulo [`SUBJECTS`].
+const GENERATOR: usize = 9_515;
+
+/// The logarithm of the largest value that calibration tries.
+const WIDEST: f64 = 650.0;
+
+static NORMAL_QUANTILES: LazyLock<Vec<f64>> = LazyLock::new(|| {
+    (0..SUBJECTS)
+        .map(|cell| normal_quantile(midpoint(cell)))
+        .collect()
+});
+
+fn midpoint(cell: usize) -> f64 {
+    (cell as f64 + 0.5) / SUBJECTS as f64
+}
+
+/// Hands out the coordinates of the lattice, one after another.
+pub(crate) struct Lattice {
+    step: usize,
+}
+
+impl Default for Lattice {
+    fn default() -> Self {
+        Self { step: 1 }
+    }
+}
+
+impl Lattice {
+    pub(crate) fn fill_uniform(&mut self, out: &mut [f64]) {
+        self.fill(out, midpoint);
+    }
+
+    pub(crate) fn fill_normal(&mut self, out: &mut [f64]) {
+        let quantiles = NORMAL_QUANTILES.as_slice();
+        self.fill(out, |cell| quantiles[cell]);
+    }
+
+    fn fill(&mut self, out: &mut [f64], value_of: impl Fn(usize) -> f64) {
+        self.step = self.step * GENERATOR % SUBJECTS;
+        // Starting each coordinate elsewhere avoids one subject who is extreme in all of them.
+        for (subject, value) in (SUBJECTS / 3..).zip(out) {
+            *value = value_of(subject * self.step % SUBJECTS);
+        }
+    }
+}
+
+/// The mean of `term` over `values`, in an order that the compiler can vectorise.
+pub(crate) fn mean(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let (blocks, rest) = values.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for block in blocks {
+        for (sum, &value) in sums.iter_mut().zip(block) {
+            *sum += term(value);
+        }
+    }
+    let rest = rest.iter().map(|&value| term(value));
+    sums.into_iter().chain(rest).sum::<f64>() / values.len() as f64
+}
+
+/// The positive number at which the monotone `share` equals `target`, or a message with the
+/// shares that can be had.
+pub(crate) fn calibrate(target: f64, mut share: impl FnMut(f64) -> f64) -> Result<f64, String> {
+    let mut share_at = |log: f64| share(libm::exp(log));
+    // Most time scales lie near 1, where a narrow bracket saves evaluations.
+    for reach in [5.0, 30.0, WIDEST] {
+        if let Some(log) = find_root(|log| share_at(log) - target, [-reach, reach], 1e-7) {
+            return Ok(libm::exp(log));
+        }
+    }
+    let ends = [share_at(-WIDEST), share_at(WIDEST)];
+    let (low, high) = (ends[0].min(ends[1]), ends[0].max(ends[1]));
+    Err(format!(
+        "{target} cannot be reached: the other settings allow between {low:.3} and {high:.3}"
+    ))
+}

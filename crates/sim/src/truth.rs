@@ -1,0 +1,126 @@
+//! The true value of each parameter that a method may report.
+
+use survmc_core::Model;
+
+use crate::{Hazard, effects::INTERCEPT, membership::stratum_index, population::Population};
+
+impl Population {
+    /// The true value of `parameter`, if it means in the `fitted` model what it means here.
+    pub(crate) fn truth(&self, parameter: &str, fitted: &Model) -> Option<f64> {
+        if let Some((name, time)) = parameter.rsplit_once('@') {
+            let label = if name == "cumhaz" {
+                None
+            } else {
+                Some(name.strip_prefix("cumhaz.")?)
+            };
+            let time = time.parse().ok().filter(|time| *time >= 0.0)?;
+            return Some(self.hazard(label, fitted)?.cumulative(time));
+        }
+        let is_effect = |name| name == INTERCEPT || self.covariates.find(name).is_some();
+        match parameter.split_once('.')? {
+            ("beta", term) => self.true_beta(term, fitted),
+            ("var", name) if is_effect(name) => self.effects.variance(name),
+            ("cov", names) => {
+                let (first, second) = names.split_once('.')?;
+                (is_effect(first) && is_effect(second))
+                    .then(|| self.effects.covariance(first, second))
+            }
+            ("frailty", "var") => self.effects.frailty_variance(),
+            ("baseline", key) => self.hazard(None, fitted)?.parameter(&fitted.baseline, key),
+            ("baselines", rest) => {
+                let (label, key) = rest.split_once('.')?;
+                self.hazard(Some(label), fitted)?
+                    .parameter(&fitted.baseline, key)
+            }
+            ("gamma", rest) => {
+                let (label, name) = rest.split_once('.')?;
+                let membership = self.membership.as_ref()?;
+                stratum_index(label, self.hazards.len())?;
+                (is_effect(name) && has_true_strata(fitted))
+                    .then(|| membership.coefficient(label, name))
+            }
+            _ => None,
+        }
+    }
+
+    /// The conditional log hazard ratio of a covariate, of `factor()` of a binary one, or of an
+    /// interaction, of which no design has any.
+    fn true_beta(&self, term: &str, fitted: &Model) -> Option<f64> {
+        let covariate = |name: &str| {
+            let binary = |&index: &usize| self.covariates.laws[index].is_binary();
+            let as_factor = || {
+                self.covariates
+                    .find(name.strip_suffix(".1")?)
+                    .filter(binary)
+            };
+            self.covariates.find(name).or_else(as_factor)
+        };
+        if !term.contains(':') {
+            return Some(self.beta[covariate(term)?]);
+        }
+        // Without its main effects, an interaction's coefficients stand in for them.
+        let alone = |name: &str| {
+            fitted
+                .formula
+                .fixed
+                .0
+                .iter()
+                .any(|term| matches!(&term.0[..], [only] if only.column == name))
+        };
+        let accounted_for =
+            |index: usize| self.beta[index] == 0.0 || alone(&self.covariates.names[index]);
+        term.split(':')
+            .all(|name| covariate(name).is_some_and(accounted_for))
+            .then_some(0.0)
+    }
+
+    /// The baseline that `fitted` estimates for the stratum `label`, if it is one of the design's.
+    fn hazard(&self, label: Option<&str>, fitted: &Model) -> Option<&Hazard> {
+        if !self.shares_effects_with(fitted) {
+            return None;
+        }
+        let first = &self.hazards[0];
+        if self.hazards.iter().all(|hazard| hazard == first) {
+            // Strata made of a covariate that acts, or of clusters, absorb part of the hazard.
+            let harmless = |column: &String| match self.covariates.find(column) {
+                Some(index) => {
+                    self.beta[index] == 0.0 && !self.effects.covariates.contains(&Some(index))
+                }
+                None => is_stratum(column) || self.effects.varying().next().is_none(),
+            };
+            return fitted.formula.strata.iter().all(harmless).then_some(first);
+        }
+        let index = stratum_index(label?, self.hazards.len())?;
+        has_true_strata(fitted).then(|| &self.hazards[index])
+    }
+
+    /// Whether `fitted` conditions on the effects that vary here, under the same law. Otherwise
+    /// its baseline is another function.
+    fn shares_effects_with(&self, fitted: &Model) -> bool {
+        let random = fitted
+            .formula
+            .random
+            .iter()
+            .filter(|random| random.cluster == "cluster");
+        let fits = |name: &str| {
+            random
+                .clone()
+                .flat_map(|random| &random.blocks)
+                .any(|block| match name {
+                    INTERCEPT => block.intercept,
+                    _ => block.slopes.columns().any(|column| column == name),
+                })
+        };
+        self.effects
+            .varying()
+            .all(|name| fits(name) && fitted.frailty == self.effects.law())
+    }
+}
+
+fn is_stratum(column: &str) -> bool {
+    matches!(column, "stratum" | "true_stratum")
+}
+
+fn has_true_strata(fitted: &Model) -> bool {
+    matches!(&fitted.formula.strata[..], [column] if is_stratum(column))
+}
