@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::{numerics::sort::Sorter, sample::Sample};
+
 /// The response and strata of the rows to arrange, in the caller's order.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FollowUp<'a> {
@@ -13,6 +15,19 @@ pub struct FollowUp<'a> {
     pub event: &'a [f64],
     /// Each row's stratum, from 0, and the number of strata.
     pub strata: Option<(&'a [u32], usize)>,
+}
+
+impl<'a> From<&'a Sample> for FollowUp<'a> {
+    /// The rows of a sample in which every stratum is known.
+    fn from(sample: &'a Sample) -> Self {
+        let strata = &sample.strata;
+        Self {
+            start: (!sample.start.is_empty()).then_some(&sample.start),
+            time: &sample.time,
+            event: &sample.status,
+            strata: (strata.len() > 1).then_some((&strata.codes, strata.len())),
+        }
+    }
 }
 
 /// One stratum's share of [`RiskSets`].
@@ -51,15 +66,13 @@ pub struct RiskSets {
     pub late_entry: bool,
     exit_time: Vec<f64>,
     spare_order: Vec<u32>,
+    sorter: Sorter,
 }
 
 impl RiskSets {
     /// Arranges `data`, reusing this value's memory.
     pub fn arrange(&mut self, data: FollowUp<'_>) {
-        self.order.clear();
-        self.order.extend(0..data.time.len() as u32);
-        self.order
-            .sort_by(|&a, &b| data.time[a as usize].total_cmp(&data.time[b as usize]));
+        self.sorter.order(data.time, &mut self.order);
         self.split_strata(data.strata);
         gather(&self.order, data.time, &mut self.exit_time);
         gather(&self.order, data.event, &mut self.event);

@@ -1,3 +1,7 @@
-//! Built-in kinds.
+//! The estimators built on the partial likelihood.
 
-pub(super) fn register(_registry: &mut super::Registry) {}
+use survmc_core::cox::Cox;
+
+pub(super) fn register(registry: &mut super::Registry) {
+    registry.method::<Cox>("cox");
+}

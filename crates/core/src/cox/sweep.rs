@@ -1,0 +1,314 @@
+//! The partial likelihood as a function of each row's linear predictor.
+//!
+//! The log-likelihood is Σ δ η − Σ ν log S, where the second sum has one *step* per event time,
+//! with ν the events then and S the total risk. Efron's rule splits a time with d events into d
+//! steps, the j-th of which leaves out j/d of each of those events' risk. Steps are numbered like
+//! the event times, and the further ones of Efron's rule come after them all, so untied data pay
+//! nothing for it.
+//!
+//! With μ a row's expected events and v̄ a step's risk-weighted mean of v, the score of a column v
+//! is Σ (δ − μ) v and its information is Σ μ v² − Σ ν v̄².
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{FollowUp, RiskSets};
+use crate::{
+    numerics::{lanes, linalg::Matrix},
+    vectorised,
+};
+
+/// How events at the same time share their risk set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ties {
+    /// Tied events leave the risk set a little at a time.
+    #[default]
+    Efron,
+    /// Every tied event sees the whole risk set.
+    Breslow,
+}
+
+/// The risk sets of one data set, and their sums at the last linear predictor.
+///
+/// Every slice with one value per row is in the order of [`RiskSets`].
+#[derive(Clone, Debug, Default)]
+pub struct Sweep {
+    /// The rows and their event times.
+    pub sets: RiskSets,
+    /// By row: the case weight, or nothing if all are 1.
+    weights: Vec<f64>,
+    /// By row: δ, times the case weight.
+    observed: Vec<f64>,
+    /// By row: exp(η), times the case weight.
+    risk: Vec<f64>,
+    /// By row: μ.
+    expected: Vec<f64>,
+    /// The event times that Efron's rule splits.
+    split_times: Vec<usize>,
+    /// By step: ν.
+    step_events: Vec<f64>,
+    /// By step: 1 / S.
+    reciprocal: Vec<f64>,
+    by_step: Vec<f64>,
+    by_row: Vec<f64>,
+    means: Vec<Vec<f64>>,
+}
+
+/// The share of the tied events' risk that each further step of Efron's rule leaves out.
+fn shares_left_out(events: usize) -> impl Iterator<Item = f64> {
+    let share = 1.0 / events as f64;
+    (1..events as u32).map(move |gone| f64::from(gone) * share)
+}
+
+fn multiply(values: &mut [f64], factors: &[f64]) {
+    vectorised!(_simd => values.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor));
+}
+
+impl Sweep {
+    /// Takes a data set. Case weights are positive and in the caller's order.
+    pub fn arrange(&mut self, data: FollowUp<'_>, weights: Option<&[f64]>, ties: Ties) {
+        let sets = &mut self.sets;
+        sets.arrange(data);
+        self.observed.clone_from(&sets.event);
+        self.weights.clear();
+        self.step_events.clear();
+        if let Some(weights) = weights {
+            sets.sort(weights, &mut self.weights);
+            multiply(&mut self.observed, &self.weights);
+            let events = |time| self.observed[sets.event_rows(time)].iter().sum::<f64>();
+            self.step_events.extend((0..sets.times.len()).map(events));
+        } else {
+            self.step_events
+                .extend(sets.events.iter().map(|&events| f64::from(events)));
+        }
+        self.split_times.clear();
+        if ties == Ties::Efron {
+            for (time, &events) in sets
+                .events
+                .iter()
+                .enumerate()
+                .filter(|(_, events)| **events > 1)
+            {
+                self.split_times.push(time);
+                self.step_events[time] /= f64::from(events);
+                let steps = self.step_events.len() + events as usize - 1;
+                self.step_events.resize(steps, self.step_events[time]);
+            }
+        }
+        for by_row in [&mut self.risk, &mut self.expected, &mut self.by_row] {
+            by_row.resize(sets.rows(), 0.0);
+        }
+        for by_step in [&mut self.reciprocal, &mut self.by_step] {
+            by_step.resize(self.step_events.len(), 0.0);
+        }
+    }
+
+    /// The log partial likelihood at the linear predictor that `predict` writes. The other
+    /// methods then refer to that predictor.
+    pub fn evaluate(&mut self, predict: impl FnOnce(&mut [f64])) -> f64 {
+        predict(&mut self.risk);
+        let numerators = lanes::dot(&self.observed, &self.risk);
+        lanes::exp_in_place(&mut self.risk);
+        multiply(&mut self.risk, &self.weights);
+        let risk = &self.risk[..];
+        sum_by_step(
+            &self.sets,
+            &self.split_times,
+            |row| risk[row],
+            &mut self.reciprocal,
+        );
+        self.by_step.copy_from_slice(&self.reciprocal);
+        lanes::ln_in_place(&mut self.by_step);
+        let denominators = lanes::dot(&self.step_events, &self.by_step);
+
+        let steps = self
+            .reciprocal
+            .iter_mut()
+            .zip(&mut self.by_step)
+            .zip(&self.step_events);
+        vectorised!(_simd => for ((total, jump), events) in steps {
+            *total = 1.0 / *total;
+            *jump = events * *total;
+        });
+        sum_by_row(
+            &self.sets,
+            &self.split_times,
+            &mut self.by_step,
+            &mut self.expected,
+        );
+        multiply(&mut self.expected, &self.risk);
+        numerators - denominators
+    }
+
+    /// The number of events, counted by case weight.
+    pub fn events(&self) -> f64 {
+        lanes::sum(&self.step_events)
+    }
+
+    /// By row: exp(η), times the case weight.
+    pub fn risk(&self) -> &[f64] {
+        &self.risk
+    }
+
+    /// By row: the expected events, times the case weight.
+    pub fn expected(&self) -> &[f64] {
+        &self.expected
+    }
+
+    /// By row: observed less expected events, which is the score of the row's linear predictor.
+    pub fn residuals(&self, residuals: &mut Vec<f64>) {
+        residuals.clear();
+        let rows = self.observed.iter().zip(&self.expected);
+        residuals.extend(rows.map(|(observed, expected)| observed - expected));
+    }
+
+    /// The score of a column's coefficient.
+    pub fn score(&self, column: &[f64]) -> f64 {
+        lanes::dot(&self.observed, column) - lanes::dot(&self.expected, column)
+    }
+
+    /// By event time: the jump of the cumulative hazard at a linear predictor of 0. It is
+    /// Breslow's estimate, or Efron's under that rule for ties.
+    pub fn hazard(&self) -> Vec<f64> {
+        self.weighted_jumps(1.0, |_| 1.0)
+    }
+
+    /// By event time: the part of [`hazard`](Self::hazard) that its own events are spared.
+    pub fn spared_hazard(&self) -> Vec<f64> {
+        self.weighted_jumps(0.0, |left_out| left_out)
+    }
+
+    fn weighted_jumps(&self, first: f64, further: impl Fn(f64) -> f64) -> Vec<f64> {
+        let times = self.sets.times.len();
+        let mut jumps = self
+            .step_events
+            .iter()
+            .zip(&self.reciprocal)
+            .map(|(a, b)| a * b);
+        let mut by_time: Vec<f64> = jumps
+            .by_ref()
+            .take(times)
+            .map(|jump| first * jump)
+            .collect();
+        for &time in &self.split_times {
+            let steps = shares_left_out(self.sets.events[time] as usize).zip(&mut jumps);
+            by_time[time] += steps
+                .map(|(left_out, jump)| further(left_out) * jump)
+                .sum::<f64>();
+        }
+        by_time
+    }
+
+    /// Adds the information of these columns' coefficients to the lower triangle of `information`.
+    pub fn add_information(&mut self, columns: &[Vec<f64>], information: &mut Matrix) {
+        let mut means = std::mem::take(&mut self.means);
+        means.resize_with(columns.len(), Vec::new);
+        for (j, column) in columns.iter().enumerate() {
+            self.step_means(column, &mut means[j]);
+            product(&mut self.by_row, column, &self.expected);
+            product(&mut self.by_step, &means[j], &self.step_events);
+            for k in 0..=j {
+                information[(j, k)] +=
+                    lanes::dot(&self.by_row, &columns[k]) - lanes::dot(&self.by_step, &means[k]);
+            }
+        }
+        self.means = means;
+    }
+
+    /// The information of the rows' linear predictors, times `column`.
+    pub fn information_times(&self, column: &[f64]) -> Vec<f64> {
+        let (mut by_step, mut by_row) = (Vec::new(), vec![0.0; column.len()]);
+        self.step_means(column, &mut by_step);
+        multiply(&mut by_step, &self.reciprocal);
+        multiply(&mut by_step, &self.step_events);
+        sum_by_row(&self.sets, &self.split_times, &mut by_step, &mut by_row);
+        let rows = by_row
+            .iter_mut()
+            .zip(column)
+            .zip(&self.expected)
+            .zip(&self.risk);
+        for (((sum, value), expected), risk) in rows {
+            *sum = expected * value - risk * *sum;
+        }
+        by_row
+    }
+
+    /// By row: its contribution to the score of a column's coefficient, times the case weight.
+    pub fn score_residuals(&self, column: &[f64]) -> Vec<f64> {
+        let mut means = Vec::new();
+        self.step_means(column, &mut means);
+        let (means, mut further) = means.split_at_mut(self.sets.times.len());
+        for &time in &self.split_times {
+            let events = self.sets.events[time];
+            let (steps, later) = further.split_at_mut(events as usize - 1);
+            means[time] = (means[time] + lanes::sum(steps)) / f64::from(events);
+            further = later;
+        }
+        let mut residuals = self.information_times(column);
+        for (row, residual) in residuals.iter_mut().enumerate() {
+            // A row that leaves before the first event time has none, and no event to weigh it by.
+            let mean = means[self.sets.exit[row].saturating_sub(1) as usize];
+            *residual = self.observed[row] * (column[row] - mean) - *residual;
+        }
+        residuals
+    }
+
+    fn step_means(&self, column: &[f64], means: &mut Vec<f64>) {
+        means.resize(self.step_events.len(), 0.0);
+        let (risk, column) = (&self.risk[..], &column[..self.risk.len()]);
+        sum_by_step(
+            &self.sets,
+            &self.split_times,
+            |row| risk[row] * column[row],
+            means,
+        );
+        multiply(means, &self.reciprocal);
+    }
+}
+
+fn product(products: &mut [f64], left: &[f64], right: &[f64]) {
+    vectorised!(_simd => for ((product, left), right) in products.iter_mut().zip(left).zip(right) {
+        *product = left * right;
+    });
+}
+
+/// For each step, the sum of `value(row)` over the rows that count in it.
+#[inline(always)]
+fn sum_by_step(
+    sets: &RiskSets,
+    split_times: &[usize],
+    value: impl Fn(usize) -> f64,
+    by_step: &mut [f64],
+) {
+    let (by_time, further) = by_step.split_at_mut(sets.times.len());
+    sets.sum_at_risk(&value, by_time);
+    let mut further = further.iter_mut();
+    for &time in split_times {
+        let rows = sets.event_rows(time);
+        let tied: f64 = rows.clone().map(&value).sum();
+        for (left_out, sum) in shares_left_out(rows.len()).zip(&mut further) {
+            *sum = by_time[time] - left_out * tied;
+        }
+    }
+}
+
+/// For each row, the sum of `by_step`, which is overwritten, over the steps in which it counts.
+fn sum_by_row(sets: &RiskSets, split_times: &[usize], by_step: &mut [f64], by_row: &mut [f64]) {
+    let (by_time, further) = by_step.split_at_mut(sets.times.len());
+    let mut steps = further.iter();
+    for &time in split_times {
+        by_time[time] += steps
+            .by_ref()
+            .take(sets.events[time] as usize - 1)
+            .sum::<f64>();
+    }
+    sets.sum_while_at_risk(by_time, by_row);
+    let mut steps = further.iter();
+    for &time in split_times {
+        let rows = sets.event_rows(time);
+        let shares = shares_left_out(rows.len()).zip(&mut steps);
+        let spared: f64 = shares.map(|(left_out, value)| left_out * value).sum();
+        by_row[rows].iter_mut().for_each(|sum| *sum -= spared);
+    }
+}
