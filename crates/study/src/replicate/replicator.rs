@@ -1,0 +1,96 @@
+//! One thread's generator and workers for a plan.
+
+use survmc_core::{Fit, FitError, Frame, Name, Observer, Task};
+use survmc_sim::Generator;
+
+use super::{Fitter, fitter::catch_panic};
+use crate::{
+    Error, Result,
+    plan::{Analysis, Plan, Scenario},
+};
+
+/// Generates a plan's data sets and fits its methods, exactly as `survmc run` does.
+pub struct Replicator<'a> {
+    plan: &'a Plan,
+    /// The generator in use, with its scenario's number.
+    generator: Option<(usize, Box<dyn Generator>)>,
+    fitters: Vec<Fitter>,
+    data: Frame,
+    /// The scenario and replication that `data` belongs to.
+    current: Option<(&'a Scenario, u64)>,
+}
+
+impl<'a> Replicator<'a> {
+    /// Generators and workers are made when they are first needed.
+    pub fn new(plan: &'a Plan) -> Self {
+        Self {
+            plan,
+            generator: None,
+            fitters: plan.methods.iter().map(|_| Fitter::default()).collect(),
+            data: Frame::default(),
+            current: None,
+        }
+    }
+
+    /// Makes the data set of `replication`, which counts from 1, and returns its diagnostics.
+    pub fn generate(
+        &mut self,
+        scenario: &'a Scenario,
+        replication: u64,
+    ) -> Result<Vec<(Name, f64)>> {
+        self.current = None;
+        let kept = (self.generator.take()).filter(|(number, _)| *number == scenario.number);
+        let outcome = catch_panic(|| {
+            let mut generator = match kept {
+                Some((_, generator)) => generator,
+                None => self.plan.design(scenario).generator()?,
+            };
+            let diagnostics =
+                generator.generate(scenario.data_seed(replication), &mut self.data)?;
+            self.generator = Some((scenario.number, generator));
+            Ok(diagnostics)
+        });
+        let diagnostics = (outcome.map_err(FitError::System).flatten())
+            .map_err(|error| located("the design", scenario, replication, error))?;
+        self.current = Some((scenario, replication));
+        Ok(diagnostics)
+    }
+
+    /// The data set that was generated last.
+    pub fn data(&self) -> &Frame {
+        &self.data
+    }
+
+    /// Fits one of the scenario's analyses to that data set, as [`Fitter::fit`] describes.
+    ///
+    /// # Panics
+    ///
+    /// If no data set has been generated.
+    pub fn fit(&mut self, analysis: &Analysis, observer: Option<&mut dyn Observer>) -> Result<Fit> {
+        let (scenario, replication) = self.current.expect("a data set comes before its fits");
+        let method = &self.plan.methods[analysis.method];
+        let mut task = Task {
+            data: &self.data,
+            model: &analysis.model,
+            level: self.plan.level,
+            nulls: &self.plan.nulls,
+            seed: method.seed(scenario.data_seed(replication)),
+            scenario: &scenario.design,
+            details: false,
+            observer: observer.map(|observer| observer as &mut dyn Observer),
+        };
+        self.fitters[analysis.method]
+            .fit(self.plan.method(analysis.method), &mut task)
+            .map_err(|error| {
+                let who = format!("method `{}`", method.name);
+                located(&who, scenario, replication, error)
+            })
+    }
+}
+
+fn located(who: &str, scenario: &Scenario, replication: u64, error: FitError) -> Error {
+    let number = scenario.number;
+    let message =
+        format!("{who} cannot run in scenario {number}, replication {replication}: {error}");
+    Error::new(Error::from(error).exit, message)
+}

@@ -1,0 +1,70 @@
+//! Files that appear whole or not at all.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, Permissions},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+/// How the name of a [`Draft`] starts.
+pub(super) const DRAFT_PREFIX: &str = ".survmc-draft-";
+
+/// A file written under a temporary name beside its own, and removed unless it is committed.
+pub struct Draft {
+    path: PathBuf,
+    file: NamedTempFile,
+}
+
+impl Draft {
+    /// Starts the file that will be `path`.
+    pub fn new(path: &Path) -> Result<Self> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX))
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)
+            .map_err(|cause| Error::io("write", path)(cause.kind().into()))?;
+        let path = path.to_owned();
+        Ok(Self { path, file })
+    }
+
+    /// Writes a whole file at once, unless it already holds these bytes.
+    pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
+        if fs::read(path).is_ok_and(|old| old == bytes) {
+            return Ok(());
+        }
+        let mut draft = Self::new(path)?;
+        draft.write_all(bytes).map_err(Error::io("write", path))?;
+        draft.commit()
+    }
+
+    /// Waits for the disk, then gives the file its name.
+    pub fn commit(self) -> Result<()> {
+        let failed = Error::io("write", &self.path);
+        self.file.as_file().sync_data().map_err(&failed)?;
+        let renamed = self.file.persist(&self.path);
+        renamed.map(drop).map_err(|refusal| failed(refusal.error))
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.as_file_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A path or an argument as one word of a shell command.
+pub fn quoted(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter.quote(&word).unwrap_or_default().into_owned()
+}

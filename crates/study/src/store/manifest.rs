@@ -1,0 +1,179 @@
+//! `manifest.json`: which study a folder holds, and what its tables contain.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::Draft;
+use crate::{Error, Result, plan::Outline, tables::Table};
+
+/// The version of the folder's layout. Every release reads all earlier ones.
+pub const FORMAT: u32 = 1;
+/// The copy of the study file in a results folder.
+pub const STUDY_FILE: &str = "study.toml";
+pub(super) const MANIFEST_FILE: &str = "manifest.json";
+
+/// What a results folder says about itself. A field added later needs `#[serde(default)]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The [`FORMAT`] that it was written in.
+    pub format: u32,
+    /// The version of survmc that last changed the study.
+    pub version: String,
+    /// Where that was.
+    pub machine: Machine,
+    /// The study file's path as it was typed, then any `--seed` and `--replications`: what
+    /// `survmc run` or `survmc replay` needs to see the same study.
+    pub arguments: Vec<String>,
+    /// The number of shards that the study was last split into.
+    pub shards: Option<u32>,
+    /// Which fits `--redo` has set aside.
+    pub redo: Redo,
+    /// The identity of each study that the folder has held, oldest first.
+    pub history: Vec<String>,
+    /// With `[precision]`, how far the shards should take each scenario; otherwise empty.
+    pub wanted: Vec<u32>,
+    /// The tables, if they were written since the study last changed.
+    pub tables: Option<TablesRecord>,
+    /// The study.
+    pub study: Outline,
+}
+
+/// A computer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    /// Its operating system.
+    pub os: String,
+    /// Its processor's architecture.
+    pub arch: String,
+    /// The processors that survmc could use.
+    pub cpus: usize,
+}
+
+/// How often fits were set aside. The counts are part of the key that fits are stored under.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Redo {
+    /// For the whole study.
+    pub all: u32,
+    /// For single methods.
+    pub methods: BTreeMap<String, u32>,
+    /// The methods whose new fits are not all made, so that the same command resumes them.
+    pub unfinished: BTreeSet<String>,
+}
+
+/// What the tables of a folder hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TablesRecord {
+    /// Whether they have every replication that the study asks for.
+    pub complete: bool,
+    /// When they were written, in RFC 3339 form.
+    pub written: String,
+    /// The BLAKE3 hash of each file.
+    pub hashes: BTreeMap<Table, String>,
+    /// One entry per scenario.
+    pub scenarios: Vec<ScenarioRecord>,
+}
+
+/// What the tables hold of one scenario.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ScenarioRecord {
+    /// The replications in the tables; each has a fit of every method.
+    pub replications: u32,
+    /// The replications that the study asks for.
+    pub wanted: u32,
+    /// The mean of each diagnostic of the data sets, such as `share_censored`.
+    pub data: BTreeMap<String, f64>,
+    /// The true values that are known, by method and parameter.
+    pub truth: BTreeMap<String, BTreeMap<String, f64>>,
+    /// Its rows in each table.
+    pub rows: BTreeMap<Table, usize>,
+}
+
+impl ScenarioRecord {
+    pub(crate) fn rows(&self, table: Table) -> usize {
+        self.rows.get(&table).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn truth(&self, method: &str, parameter: &str) -> f64 {
+        let known = self.truth.get(method).and_then(|all| all.get(parameter));
+        known.copied().unwrap_or(f64::NAN)
+    }
+}
+
+impl Manifest {
+    /// The manifest of `folder`, if it has one.
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+
+        let path = folder.join(MANIFEST_FILE);
+        let bytes = match fs::read(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => {
+                return Err(Error::input(format!(
+                    "{} is not a folder",
+                    folder.display()
+                )));
+            }
+            read => read.map_err(Error::io("read", &path))?,
+        };
+        let fault = match serde_json::from_slice::<Self>(&bytes) {
+            Ok(manifest) if manifest.format <= FORMAT && manifest.is_coherent() => {
+                return Ok(Some(manifest));
+            }
+            Ok(_) => "its parts do not fit together".to_owned(),
+            Err(cause) => cause.to_string(),
+        };
+        let path = path.display();
+        Err(Error::input(match serde_json::from_slice(&bytes) {
+            Ok(Versioned { format }) if format > FORMAT => format!(
+                "{path} has format {format}, and this survmc reads up to {FORMAT}: \
+                 install a newer release"
+            ),
+            _ => format!(
+                "{path} is damaged or is not survmc's ({fault}). If this is a results folder, \
+                 remove that file and run the study again, which reuses the saved fits"
+            ),
+        }))
+    }
+
+    /// The manifest of a folder that the user says holds results.
+    pub fn require(folder: &Path) -> Result<Self> {
+        Self::read(folder)?.ok_or_else(|| {
+            Error::input(format!(
+                "{} is not a results folder: it has no {MANIFEST_FILE}. `survmc run` writes one, \
+                 by default in results/NAME",
+                folder.display()
+            ))
+        })
+    }
+
+    /// Replaces the manifest of `folder`.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let mut text = serde_json::to_vec_pretty(self).map_err(Error::system)?;
+        text.push(b'\n');
+        Draft::write_file(&folder.join(MANIFEST_FILE), &text)
+    }
+
+    /// Whether every position in it is in range, so that readers may index by them.
+    fn is_coherent(&self) -> bool {
+        let study = &self.study;
+        let count = study.scenarios.len();
+        let scenarios_fit = study.scenarios.iter().zip(1..).all(|(scenario, number)| {
+            scenario.number == number
+                && scenario.levels.len() == study.varied.len()
+                && (scenario.analyses.iter()).all(|each| each.method < study.methods.len())
+        });
+        scenarios_fit
+            && self.shards != Some(0)
+            && u32::try_from(study.replications).is_ok()
+            && [0, count].contains(&self.wanted.len())
+            && (self.tables.iter()).all(|tables| tables.scenarios.len() == count)
+    }
+}

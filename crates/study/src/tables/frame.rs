@@ -1,0 +1,139 @@
+//! Reading and writing a whole [`Frame`] as Parquet.
+
+use std::{fs::File, ops::Range, path::Path};
+
+use polars::prelude::{
+    DataType, ParallelStrategy, ParquetReader, PolarsResult, SerReader, Series as PolarsSeries,
+};
+use survmc_core::{Column, ColumnKind, Frame};
+
+use super::encode::{Schema, TableFile};
+use crate::{Error, Result, plan::LevelKind, replicate::catch_panic};
+
+/// The most cells that are read at once, since a small Parquet file can expand without limit.
+const MOST_CELLS: usize = 1 << 30;
+
+/// Writes `frame` to `path`, which changes only once the whole file is there. NaN becomes null.
+pub fn write_frame(path: &Path, frame: &Frame) -> Result<()> {
+    let schema = Schema::new(frame.columns.iter().map(|column| {
+        let kind = match column.kind {
+            ColumnKind::Number => LevelKind::Number,
+            ColumnKind::Integer => LevelKind::Integer,
+            ColumnKind::Text(_) => LevelKind::Text,
+        };
+        (&*column.name, kind)
+    }));
+    let mut file = TableFile::create(path, &schema)?;
+    file.append(&schema.encode(frame.columns.clone())?);
+    file.finish(&[])?.0.commit()
+}
+
+/// Reads a Parquet file.
+///
+/// Booleans become 0 and 1, and categories become text, as do whole numbers too large for an
+/// `f64`. Columns of other types, such as dates and lists, are left out.
+pub fn read_frame(path: &Path) -> Result<Frame> {
+    read_rows(path, None, None)
+}
+
+/// Reads some rows of some columns; `None` means all.
+pub(super) fn read_rows(
+    path: &Path,
+    rows: Option<Range<usize>>,
+    columns: Option<&[&str]>,
+) -> Result<Frame> {
+    let unreadable = |cause: String| {
+        Error::input(format!(
+            "cannot read {} as Parquet: {cause}",
+            path.display()
+        ))
+    };
+    let file = File::open(path).map_err(|cause| unreadable(cause.to_string()))?;
+    let read = || -> PolarsResult<Result<Frame, String>> {
+        let mut reader = ParquetReader::new(file);
+        let schema = reader.schema()?;
+        let rows = rows.unwrap_or(0..reader.num_rows()?);
+        let wanted: Vec<String> = (schema.iter_values())
+            .filter(|field| columns.is_none_or(|names| names.contains(&field.name.as_str())))
+            .filter(|field| is_readable(field.dtype()))
+            .map(|field| field.name.to_string())
+            .collect();
+        if rows.len().saturating_mul(wanted.len()) > MOST_CELLS {
+            return Ok(Err(format!("it has more than {MOST_CELLS} cells")));
+        }
+        let table = (reader.read_parallel(ParallelStrategy::None))
+            .with_columns(Some(wanted))
+            .with_slice(Some((rows.start, rows.len())))
+            .finish()?;
+        let columns = (table.columns().iter()).map(|each| column(each.as_materialized_series()));
+        Ok(Ok(columns.collect::<PolarsResult<Vec<_>>>()?.into()))
+    };
+    // Polars panics on some damaged files.
+    let outcome = catch_panic(|| read().map_err(|cause| cause.to_string()));
+    outcome.flatten().flatten().map_err(unreadable)
+}
+
+fn is_readable(dtype: &polars_arrow::datatypes::ArrowDataType) -> bool {
+    use polars_arrow::datatypes::ArrowDataType::*;
+    match dtype {
+        Dictionary(_, values, _) => is_readable(values),
+        Null | Boolean | Utf8 | LargeUtf8 | Utf8View | Float32 | Float64 => true,
+        Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => true,
+        _ => false,
+    }
+}
+
+fn column(series: &PolarsSeries) -> PolarsResult<Column> {
+    let name = series.name().as_str();
+    let dtype = series.dtype();
+    let whole = dtype.is_integer() || dtype.is_bool();
+    if whole || dtype.is_float() || dtype.is_null() {
+        let numbers = series.cast(&DataType::Float64)?;
+        let cells = numbers.f64()?.iter().map(|cell| cell.unwrap_or(f64::NAN));
+        let mut column = Column::numbers(name, cells);
+        if !whole {
+            return Ok(column);
+        }
+        // Beyond 2⁵³, two identifiers could round to one number.
+        if !(column.values.iter()).any(|value| value.abs() >= (1u64 << 53) as f64) {
+            column.kind = ColumnKind::Integer;
+            return Ok(column);
+        }
+    }
+    let texts = series.cast(&DataType::String)?;
+    Ok(Column::texts(name, texts.str()?.iter()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_comes_back_bit_for_bit() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("data.parquet");
+        let frame = Frame::from(vec![
+            Column::numbers("time", [0.1 + 0.2, -0.0, f64::NAN, f64::INFINITY]),
+            Column {
+                kind: ColumnKind::Integer,
+                ..Column::numbers("stratum", [2.0, f64::NAN, -1.0, 2.0])
+            },
+            Column::texts("arm", [Some("é"), None, Some(""), Some("é")]),
+            Column::texts("unknown", [None; 4]),
+        ]);
+        write_frame(&path, &frame).unwrap();
+        assert_eq!(
+            format!("{:?}", read_frame(&path).unwrap()),
+            format!("{frame:?}")
+        );
+    }
+
+    #[test]
+    fn a_file_that_is_not_parquet_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("data.parquet");
+        std::fs::write(&path, "time,status\n1,0\n2,1\n").unwrap();
+        let error = read_frame(&path).unwrap_err().to_string();
+        assert!(error.contains("as Parquet"), "{error}");
+    }
+}
