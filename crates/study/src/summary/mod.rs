@@ -20,11 +20,14 @@
 //! assert_eq!(performance[0].get(Measure::Bias).unwrap().value, 0.25);
 //! ```
 
+pub mod foreign;
 mod measure;
 mod performance;
 mod rounding;
 mod series;
 pub(crate) mod statistics;
+#[cfg(test)]
+mod tests;
 mod timing;
 
 use std::{collections::BTreeMap, fmt};
@@ -53,6 +56,13 @@ pub struct Value {
 }
 
 impl Value {
+    /// What no rows give.
+    pub const UNKNOWN: Self = Self {
+        value: f64::NAN,
+        mcse: f64::NAN,
+        n: 0,
+    };
+
     fn new(value: f64, mcse: f64, n: u64) -> Self {
         Self { value, mcse, n }
     }
@@ -108,17 +118,11 @@ pub struct ScenarioSummary {
 
 /// The measures of one scenario: one [`Performance`] for each series, in the same order.
 pub fn summarise(scenario: &[Series], settings: &Settings) -> Vec<Performance> {
-    let mut by_method: IndexMap<&str, Vec<&Series>> = IndexMap::new();
-    for series in scenario {
-        by_method.entry(&series.method).or_default().push(series);
-    }
-    let attempted: IndexMap<&str, Vec<u32>> = (by_method.iter())
-        .map(|(method, series)| (*method, replications(series, |_| true)))
+    let by_method = by_method(scenario);
+    let attempts: IndexMap<&str, usize> = (by_method.iter())
+        .map(|(method, series)| (*method, replications(series, |_| true).len()))
         .collect();
-    let left_out = match settings.common_replications {
-        true => not_common(&by_method, &attempted),
-        false => Vec::new(),
-    };
+    let left_out = left_out(scenario, settings);
     let reference = (settings.reference.as_deref()).or(by_method.keys().next().copied());
     let references: BTreeMap<&str, &Series> = (scenario.iter())
         .filter(|series| Some(&*series.method) == reference)
@@ -127,7 +131,7 @@ pub fn summarise(scenario: &[Series], settings: &Settings) -> Vec<Performance> {
     let subject = |series| Subject {
         series,
         reference: references.get(&*series.parameter).copied(),
-        attempts: attempted[&*series.method].len() as u64,
+        attempts: attempts[&*series.method] as u64,
         left_out: &left_out,
         settings,
     };
@@ -153,13 +157,26 @@ fn union(lists: impl Iterator<Item = impl Iterator<Item = u32>>) -> Vec<u32> {
     all
 }
 
-/// The replications in which some method has no row that counts.
-fn not_common(
-    by_method: &IndexMap<&str, Vec<&Series>>,
-    attempted: &IndexMap<&str, Vec<u32>>,
-) -> Vec<u32> {
-    let all = union(attempted.values().map(|list| list.iter().copied()));
-    union(by_method.values().map(|series| {
+fn by_method(scenario: &[Series]) -> IndexMap<&str, Vec<&Series>> {
+    let mut groups: IndexMap<&str, Vec<&Series>> = IndexMap::new();
+    for series in scenario {
+        groups.entry(&series.method).or_default().push(series);
+    }
+    groups
+}
+
+/// The replications that [`Settings::common_replications`] leaves out of a scenario, in increasing
+/// order: those in which some method has no row that counts.
+pub fn left_out(scenario: &[Series], settings: &Settings) -> Vec<u32> {
+    if !settings.common_replications {
+        return Vec::new();
+    }
+    let all = union(
+        scenario
+            .iter()
+            .map(|series| series.replications().iter().copied()),
+    );
+    union(by_method(scenario).values().map(|series| {
         let counted = replications(series, Row::counts);
         (all.iter().copied()).filter(move |each| counted.binary_search(each).is_err())
     }))

@@ -49,7 +49,7 @@ pub(crate) fn square(x: f64) -> f64 {
     x * x
 }
 
-pub(super) fn mean(values: impl Iterator<Item = f64> + Clone) -> Value {
+pub(crate) fn mean(values: impl Iterator<Item = f64> + Clone) -> Value {
     let moments = Moments::of(values);
     Value::new(moments.mean, moments.se(), moments.n)
 }

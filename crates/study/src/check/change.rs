@@ -1,0 +1,309 @@
+//! How one method's results for one parameter differ from the baseline's.
+
+use std::collections::BTreeSet;
+
+use survmc_core::numerics::distributions::student_quantile;
+
+use super::{
+    baseline::{MEASURES, Quantity, Record},
+    limits::fewest_hits,
+};
+use crate::summary::{
+    Measure, Value, quantile, significant,
+    statistics::{Moments, mean, square},
+};
+
+/// Changes of less than this many standard deviations are rounding.
+const TOLERANCE: f64 = 1e-6;
+
+/// A p-value has no such unit, and can move many times as far as its estimate.
+const P_VALUE_TOLERANCE: f64 = 1e-4;
+
+/// One replication fails by itself if it moves by this many standard deviations...
+const JUMP: f64 = 0.1;
+
+/// ...and by this many times the median move, which no random stream of an algorithm explains.
+const JUMP_OVER_MEDIAN: f64 = 100.0;
+
+/// The tests that share one comparison's chance of a false alarm: a shift and a loss for each
+/// quantity, the spread of the estimates, and each measure.
+const TESTS: usize = 2 * Quantity::ALL.len() + 1 + MEASURES.len();
+
+/// The least change in a quantity that can fail a comparison.
+pub(super) fn tolerance(quantity: Quantity, unit: f64) -> f64 {
+    match quantity {
+        Quantity::PValue => P_VALUE_TOLERANCE,
+        _ => TOLERANCE * unit,
+    }
+}
+
+/// Two records of the same method and parameter.
+pub(super) struct Comparison<'a> {
+    pub before: &'a Record,
+    pub now: &'a Record,
+    /// Whether both saw the same data sets.
+    pub paired: bool,
+    /// Whether any change past the tolerance fails, random or not.
+    pub exact: bool,
+    /// The replications that now ran out of time, which says more of the machine than the method.
+    pub timeouts: &'a BTreeSet<u32>,
+    pub false_alarm: f64,
+}
+
+/// What a comparison found.
+pub(super) struct Change {
+    /// Whether anything differs by more than the tolerance.
+    pub differs: bool,
+    /// The mean change of the estimates, in standard deviations.
+    pub shift: Value,
+    /// The greatest change of one estimate, in standard deviations; NaN without pairs.
+    pub largest: f64,
+    /// Why the comparison fails; empty if it passes.
+    pub reasons: Vec<String>,
+}
+
+impl Change {
+    /// The shift with its error. Between paired runs that error can be mere rounding.
+    pub fn shift_text(&self) -> String {
+        let [shift, mcse] = [self.shift.value, self.shift.mcse]
+            .map(|size| significant((size * 1e7).round() / 1e7, 2));
+        format!("{shift} ({mcse})")
+    }
+}
+
+impl Comparison<'_> {
+    pub fn run(&self) -> Change {
+        let mut change = Change {
+            differs: !self.paired,
+            shift: self
+                .difference(Measure::Mean)
+                .map_or(Value::UNKNOWN, |shift| self.in_units(shift)),
+            largest: f64::NAN,
+            reasons: Vec::new(),
+        };
+        if self.paired {
+            for quantity in Quantity::ALL {
+                self.compare_replications(quantity, &mut change);
+                // Whatever moves the estimates moves their intervals too.
+                if !change.reasons.is_empty() {
+                    return change;
+                }
+            }
+            change
+                .reasons
+                .extend(self.spread().or_else(|| self.beyond_kept(change.differs)));
+        }
+        if change.reasons.is_empty() {
+            change.reasons.extend(
+                MEASURES
+                    .into_iter()
+                    .filter_map(|measure| self.whole_run(measure)),
+            );
+        }
+        change
+    }
+
+    fn in_units(&self, found: Value) -> Value {
+        let unit = self.before.unit();
+        Value {
+            value: found.value / unit,
+            mcse: found.mcse / unit,
+            n: found.n,
+        }
+    }
+
+    /// Whether a difference is past both the tolerance and its Monte Carlo error.
+    fn is_real(&self, difference: Value, tolerance: f64) -> bool {
+        let level = 1.0 - self.false_alarm / TESTS as f64 / 2.0;
+        let size = difference.value.abs();
+        size > tolerance
+            && (difference.n < 2
+                || size > difference.mcse * student_quantile(level, difference.n as f64 - 1.0))
+    }
+
+    /// Each shared replication's number, with the quantity before and now.
+    fn replications(
+        &self,
+        quantity: Quantity,
+    ) -> impl Iterator<Item = (u32, Option<f64>, Option<f64>)> + Clone {
+        let both = self.before.values(quantity).zip(self.now.values(quantity));
+        let shared = both.take(self.before.kept().min(self.now.kept()));
+        shared
+            .zip(1..)
+            .map(|((before, now), number)| (number, before, now))
+    }
+
+    fn pairs(&self, quantity: Quantity) -> impl Iterator<Item = (u32, f64, f64)> + Clone {
+        (self.replications(quantity))
+            .filter_map(|(number, before, now)| Some((number, before?, now?)))
+    }
+
+    /// The median move in standard deviations. Values that stay near 0 are left out: a variance
+    /// on its boundary stays there whatever the random stream.
+    fn typical_move(&self, quantity: Quantity) -> f64 {
+        let unit = self.before.unit();
+        let mut sizes: Vec<f64> = (self.pairs(quantity))
+            .filter(|(_, before, now)| before.abs().max(now.abs()) > 0.01 * unit)
+            .map(|(_, before, now)| (now - before).abs() / unit)
+            .collect();
+        quantile(&mut sizes, 0.5).max(0.0)
+    }
+
+    fn compare_replications(&self, quantity: Quantity, change: &mut Change) {
+        let (unit, suffix) = match quantity {
+            Quantity::PValue => (1.0, ""),
+            _ => (self.before.unit(), " SD"),
+        };
+        let tolerance = tolerance(quantity, unit) / unit;
+        let moves = self
+            .pairs(quantity)
+            .map(|(number, before, now)| (number, (now - before) / unit));
+        let shift = mean(moves.clone().map(|(_, step)| step));
+        let sizes = moves.clone().map(|(_, step)| step.abs());
+        let largest = sizes.clone().fold(f64::NAN, f64::max);
+        let typical = self.typical_move(Quantity::Estimate);
+        if quantity == Quantity::Estimate {
+            (change.shift, change.largest) = (shift, largest);
+        }
+
+        let what = quantity.plural();
+        let moved = sizes.filter(|&size| size > tolerance).count();
+        let has_jump = quantity != Quantity::PValue
+            && largest > JUMP.max(JUMP_OVER_MEDIAN * typical.max(self.typical_move(quantity)));
+        let reason = if self.is_real(shift, tolerance) {
+            Some(format!(
+                "{what} moved by {}{suffix} on average",
+                significant(shift.value, 2)
+            ))
+        } else {
+            (has_jump || (self.exact && moved > 0))
+                .then(|| format!("{what} moved in {moved} of {} replications", shift.n))
+        };
+        if let Some(reason) = reason {
+            let most = most_moved(moves.filter(|(_, step)| step.abs() > tolerance), suffix);
+            change
+                .reasons
+                .push(format!("{reason}, most in replication {most}"));
+        }
+
+        let all = self.replications(quantity);
+        let gained = all
+            .clone()
+            .filter(|(_, before, now)| before.is_none() && now.is_some())
+            .count();
+        let lost = all.filter(|(_, before, now)| before.is_some() && now.is_none());
+        let lost: Vec<u32> = lost.map(|(number, ..)| number).collect();
+        // If the method is otherwise as it was, no random stream explains a loss. If not, losses
+        // and gains should be as likely as each other (McNemar's test).
+        let is_as_it_was = self.exact || typical <= TOLERANCE;
+        let unexplained = is_as_it_was && lost.iter().any(|each| !self.timeouts.contains(each));
+        let changed = (lost.len() + gained) as u64;
+        if unexplained
+            || (gained as u64) < fewest_hits(changed, 0.5, self.false_alarm / TESTS as f64)
+        {
+            let first: Vec<String> = lost.iter().take(3).map(u32::to_string).collect();
+            let (count, first) = (lost.len(), first.join(", "));
+            change.reasons.push(format!(
+                "usable {what} are lost in {count} replications, such as {first}"
+            ));
+        } else if self.exact && gained > 0 {
+            change
+                .reasons
+                .push(format!("{gained} replications gained usable {what}"));
+        }
+        change.differs |= moved > 0 || changed > 0;
+    }
+
+    /// Noise that leaves the mean alone still shows in the squared deviations.
+    fn spread(&self) -> Option<String> {
+        let unit = self.before.unit();
+        let pairs = self.pairs(Quantity::Estimate);
+        let centre = Moments::of(pairs.clone().map(|(_, before, now)| (before + now) / 2.0)).mean;
+        let squared = |estimate: f64| square((estimate - centre) / unit);
+        let growth = mean(
+            pairs
+                .clone()
+                .map(|(_, before, now)| squared(now) - squared(before)),
+        );
+        let moves = pairs.map(|(number, before, now)| (number, (now - before) / unit));
+        let has_moved = moves.clone().any(|(_, step)| step.abs() > TOLERANCE);
+        (has_moved && self.is_real(growth, 2.0 * TOLERANCE)).then(|| {
+            let (percent, most) = (
+                significant(100.0 * growth.value, 2),
+                most_moved(moves, " SD"),
+            );
+            format!(
+                "the variance of the estimates changed by {percent}%, most in replication {most}"
+            )
+        })
+    }
+
+    /// If the kept replications are as they were, the sum over the others must be too.
+    fn beyond_kept(&self, differs: bool) -> Option<String> {
+        let [before, now] =
+            [self.before, self.now].map(|record| record.measure(Measure::Convergence));
+        let (before, now, kept) = (before?, now?, self.before.kept());
+        if differs || before.n != now.n || now.n <= kept as u64 || !self.timeouts.is_empty() {
+            return None;
+        }
+        let after = format!("after the {kept} replications that the baseline keeps");
+        if now.value != before.value {
+            let count = ((before.value - now.value) * now.n as f64).round();
+            return (count > 0.0 || self.exact).then(|| {
+                format!(
+                    "the usable estimates changed in number by {} {after}",
+                    -count
+                )
+            });
+        }
+        // Option `complete_replications` can change which rows the mean has.
+        let counts =
+            [self.before, self.now].map(|record| record.measure(Measure::Mean).map(|mean| mean.n));
+        let shift = self.in_units(
+            self.difference(Measure::Mean)
+                .filter(|_| counts[0] == counts[1])?,
+        );
+        let total = shift.value * shift.n as f64;
+        (shift.value.abs() > TOLERANCE && (self.exact || total.abs() > JUMP)).then(|| {
+            format!(
+                "estimates moved by {} SD in all {after}",
+                significant(total, 2)
+            )
+        })
+    }
+
+    /// A measure now minus before, with the error that two independent runs would have.
+    fn difference(&self, measure: Measure) -> Option<Value> {
+        let (before, now) = (self.before.measure(measure)?, self.now.measure(measure)?);
+        Some(Value {
+            value: now.value - before.value,
+            mcse: (square(before.mcse) + square(now.mcse)).sqrt(),
+            n: before.n.min(now.n),
+        })
+    }
+
+    fn whole_run(&self, measure: Measure) -> Option<String> {
+        let before = self.before.measure(measure)?;
+        let Some(now) = self.now.measure(measure) else {
+            return Some(format!("{measure} was {before} and is no longer defined"));
+        };
+        let unit = if measure.is_share() {
+            1.0
+        } else {
+            self.before.unit()
+        };
+        let overflowed = before.value.is_finite() && !now.value.is_finite();
+        // An interval's width moves with both of its ends.
+        (overflowed || self.is_real(self.difference(measure)?, 2.0 * TOLERANCE * unit))
+            .then(|| format!("{measure} went from {before} to {now}"))
+    }
+}
+
+/// The three greatest moves, such as `17 (0.31 SD), 4 (-0.2 SD)`.
+fn most_moved(moves: impl Iterator<Item = (u32, f64)>, suffix: &str) -> String {
+    let mut moves: Vec<_> = moves.filter(|(_, step)| *step != 0.0).collect();
+    moves.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+    let named = (moves.iter().take(3))
+        .map(|(number, step)| format!("{number} ({}{suffix})", significant(*step, 2)));
+    named.collect::<Vec<_>>().join(", ")
+}

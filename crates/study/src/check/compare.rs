@@ -1,0 +1,209 @@
+//! Compares a run with an earlier one.
+
+use std::{collections::BTreeSet, path::Path};
+
+use survmc_core::Status;
+
+use super::{
+    BASELINE_FALSE_ALARM, Finding, Section,
+    baseline::{BaselineFile, Record, ScenarioKey},
+    change::Comparison,
+};
+use crate::{
+    Error, Exit, Result,
+    summary::{ScenarioSummary, Series, significant},
+    tables::Results,
+    terminal::Heading::Number,
+};
+
+/// A complete run, read one scenario at a time.
+pub(super) struct Run<'a> {
+    pub results: &'a Results,
+    pub summaries: Vec<ScenarioSummary>,
+    pub keys: Vec<ScenarioKey>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(results: &'a Results) -> Result<Self> {
+        let (outline, summaries) = (results.outline(), results.summaries()?);
+        let keys = (outline.scenarios.iter().zip(&summaries))
+            .map(|(scenario, summary)| ScenarioKey::new(outline, scenario, summary))
+            .collect();
+        Ok(Self {
+            results,
+            summaries,
+            keys,
+        })
+    }
+
+    /// The records of the scenario at `index`, and the series that they come from.
+    fn records(&self, index: usize, replications: u64) -> Result<Vec<(Record, Series)>> {
+        let performance = &self.summaries[index].performance;
+        let records = self
+            .results
+            .series(index + 1)?
+            .into_iter()
+            .filter_map(|series| {
+                let found = (performance.iter()).find(|each| {
+                    each.method == series.method && each.parameter == series.parameter
+                })?;
+                Some((Record::new(&series, found, replications), series))
+            });
+        Ok(records.collect())
+    }
+
+    fn only_records(&self, index: usize, replications: u64) -> Result<Vec<Record>> {
+        Ok(self
+            .records(index, replications)?
+            .into_iter()
+            .map(|(record, _)| record)
+            .collect())
+    }
+
+    pub fn to_file(&self, replications: u64) -> Result<BaselineFile> {
+        let scenarios = (self.keys.iter().enumerate())
+            .map(|(index, key)| Ok((key.clone(), self.only_records(index, replications)?)));
+        Ok(BaselineFile::new(scenarios.collect::<Result<_>>()?))
+    }
+}
+
+/// Reads the records of the earlier run's scenario at an index.
+type Records<'a> = &'a dyn Fn(usize) -> Result<Vec<Record>>;
+
+/// Hands `then` the scenarios of a results folder or a baseline file.
+pub(super) fn with_earlier<T>(
+    path: &Path,
+    then: impl FnOnce(&[ScenarioKey], Records<'_>) -> Result<T>,
+) -> Result<T> {
+    if !path.is_dir() {
+        let (keys, records): (Vec<_>, Vec<_>) =
+            BaselineFile::read(path)?.scenarios.into_iter().unzip();
+        return then(&keys, &|index| Ok(records[index].clone()));
+    }
+    let results = Results::open(path)?;
+    if !results.is_complete() {
+        let message = format!(
+            "the baseline {} is incomplete; finish that run first",
+            path.display()
+        );
+        return Err(Error::new(Exit::Incomplete, message));
+    }
+    let run = Run::new(&results)?;
+    then(&run.keys, &|index| run.only_records(index, u64::MAX))
+}
+
+/// The position of the scenario that has the design of `key`.
+pub(super) fn position(keys: &[ScenarioKey], key: &ScenarioKey) -> Option<usize> {
+    keys.iter().position(|each| each.has_design_of(key))
+}
+
+/// Compares every method and parameter that the earlier run has.
+pub(super) fn estimates(
+    run: &Run<'_>,
+    earlier: &[ScenarioKey],
+    records: Records<'_>,
+    exact: bool,
+) -> Result<Section> {
+    let mut section = Section::new("Baseline", [Number("shift in SD"), Number("largest move")]);
+    let count: usize = run
+        .summaries
+        .iter()
+        .map(|summary| summary.performance.len())
+        .sum();
+    let (mut same, mut unpaired, mut compared) = (0, 0, 0);
+    for (earlier_index, key) in earlier.iter().enumerate() {
+        let Some(index) = position(&run.keys, key) else {
+            section.findings.push(Finding {
+                topic: format!(
+                    "the baseline's scenario {} {}",
+                    earlier_index + 1,
+                    key.label
+                )
+                .trim_end()
+                .into(),
+                failure: Some(gone("no scenario with that design")),
+                ..Finding::default()
+            });
+            continue;
+        };
+        let paired = key.has_streams_of(&run.keys[index]);
+        let current = run.records(index, u64::MAX)?;
+        for before in records(earlier_index)? {
+            let mut finding = Finding {
+                scenario: Some(index as u32 + 1),
+                method: before.method.clone(),
+                parameter: before.parameter.clone(),
+                ..Finding::default()
+            };
+            let found = (current.iter())
+                .find(|(now, _)| now.method == before.method && now.parameter == before.parameter);
+            let Some((now, series)) = found else {
+                finding.failure = Some(gone("no such estimates"));
+                section.findings.push(finding);
+                continue;
+            };
+            let timeouts = series.rows().filter(|row| row.status == Status::Timeout);
+            let timeouts: BTreeSet<u32> = timeouts.map(|row| row.replication).collect();
+            let false_alarm = BASELINE_FALSE_ALARM / count as f64;
+            let mut change = Comparison {
+                before: &before,
+                now,
+                paired,
+                exact,
+                timeouts: &timeouts,
+                false_alarm,
+            }
+            .run();
+            if exact && !paired {
+                change
+                    .reasons
+                    .push("`--exact` needs the baseline's data sets: use its seed".into());
+            }
+            finding.failure = (!change.reasons.is_empty()).then(|| change.reasons.join("; "));
+            if change.differs || finding.failure.is_some() {
+                finding.cells = vec![change.shift_text(), significant(change.largest, 2)];
+            } else {
+                same += 1;
+            }
+            compared += 1;
+            unpaired += usize::from(!paired);
+            section.findings.push(finding);
+        }
+    }
+    if section.findings.is_empty() {
+        section.findings.push(Finding::failed(
+            "baseline",
+            "it holds no estimates to compare with",
+        ));
+    }
+    let notes = [
+        (
+            same,
+            format!("Unchanged: {same} of {compared} sets of estimates."),
+        ),
+        (
+            unpaired,
+            format!(
+                "On other data sets than the baseline's, so compared only to within Monte Carlo error: {unpaired} of {compared}."
+            ),
+        ),
+        (
+            count.saturating_sub(compared),
+            format!(
+                "Not in the baseline, so not compared: {} of {count}.",
+                count.saturating_sub(compared)
+            ),
+        ),
+    ];
+    section.notes.extend(
+        notes
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(_, note)| note),
+    );
+    Ok(section)
+}
+
+fn gone(what: &str) -> String {
+    format!("this run has {what}. If that is intended, save a new baseline")
+}
