@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Registry,
+    external::Scripts,
     study_file::{Checked, MAX_REPLICATIONS, Node, TopLevel, Value},
 };
 
@@ -34,8 +35,14 @@ pub(super) fn plan(
         common_random_numbers: top.common_random_numbers,
         ..Outline::default()
     };
-    let methods = Methods::read(root.nearest("methods"), registry, &mut outline)?;
-    let scenarios = Scenarios::read(&root, registry, &mut outline)?;
+    let mut scripts = Scripts::new(path.parent().unwrap_or(path));
+    let methods = Methods::read(
+        root.nearest("methods"),
+        registry,
+        &mut scripts,
+        &mut outline,
+    )?;
+    let scenarios = Scenarios::read(&root, registry, &mut scripts, &mut outline)?;
     methods.assign(&scenarios, &mut outline, &mut mentions)?;
     let reference = match &top.reference {
         Some(name) => methods::named(&outline, name, root.nearest("reference"))?[0],
@@ -56,7 +63,7 @@ pub(super) fn plan(
         outline,
         path: path.into(),
         text: text.into(),
-        files: Vec::new(),
+        files: scripts.files(),
         designs: scenarios.designs,
         methods: methods.built,
     };

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     Registry,
+    external::Scripts,
     registry::BuiltMethod,
     study_file::{Checked, Grid, MAX_METHODS, Node, Point, Problem, Value},
 };
@@ -26,7 +27,12 @@ pub(super) struct Methods {
 
 impl Methods {
     /// Builds every method, and gives `outline` its list of them.
-    pub fn read(section: &Node, registry: &Registry, outline: &mut Outline) -> Checked<Self> {
+    pub fn read(
+        section: &Node,
+        registry: &Registry,
+        scripts: &mut Scripts,
+        outline: &mut Outline,
+    ) -> Checked<Self> {
         let mut methods = Self::default();
         for (table_name, table) in section.table()? {
             check_name(table_name, table)?;
@@ -41,7 +47,7 @@ impl Methods {
                 if outline.methods.len() == MAX_METHODS {
                     return Err(refuse(format!("this makes over {MAX_METHODS} methods")));
                 }
-                let built = registry.read_method(&point.table)?;
+                let built = registry.read_method(&point.table, scripts)?;
                 outline.methods.push(MethodOutline {
                     stream_key: keys::method_stream(&name),
                     name,
@@ -49,6 +55,11 @@ impl Methods {
                     kind: point.table.text_at("kind").unwrap_or_default().into(),
                     settings: built.settings.clone(),
                     revision: built.method.revision(),
+                    files: built
+                        .script
+                        .iter()
+                        .flat_map(|script| script.files.clone())
+                        .collect(),
                 });
                 methods.built.push(built);
                 methods.tables.push(point.table);
@@ -91,6 +102,7 @@ impl Methods {
                         "kind": about.kind,
                         "settings": about.settings,
                         "revision": about.revision,
+                        "files": about.files,
                         "model": model,
                         "level": outline.level,
                         "nulls": outline.nulls,

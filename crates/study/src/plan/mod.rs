@@ -3,6 +3,7 @@
 mod checks;
 mod expand;
 mod keys;
+mod loaded;
 mod methods;
 mod outline;
 mod parameters;
@@ -10,11 +11,11 @@ mod scenarios;
 mod selection;
 
 use std::{
-    collections::BTreeMap,
     ops::Deref,
     path::{Path, PathBuf},
 };
 
+pub use loaded::Loaded;
 pub use outline::{
     Analysis, Check, Level, LevelKind, MethodOutline, Outline, Precision, Scenario, VariedKey,
 };
@@ -37,9 +38,6 @@ pub struct Overrides {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_REPLICATIONS))]
     pub replications: Option<u64>,
 }
-
-/// A digest of each interpreter and package that a user's functions have loaded, by name.
-pub type Loaded = BTreeMap<String, String>;
 
 /// A valid study, ready to run. It dereferences to its [`Outline`].
 pub struct Plan {
@@ -103,22 +101,5 @@ impl Plan {
     /// The true value that estimates of `parameter` are judged against.
     pub fn truth(&self, scenario: &Scenario, analysis: &Analysis, parameter: &str) -> Option<f64> {
         analysis.truth_of(parameter, self.design_truth(scenario, analysis, parameter))
-    }
-
-    /// What the user's design and method have loaded so far; empty for built-in kinds. Results
-    /// are stored with it, because a function may load a package at any replication.
-    pub fn loaded(&self, _scenario: &Scenario, _analysis: &Analysis) -> Loaded {
-        Loaded::new()
-    }
-
-    /// Says what is no longer installed as it was when `earlier` was [`loaded`](Self::loaded).
-    /// Rows stored with `earlier` are then stale. It may start the interpreter.
-    pub fn changed_since(
-        &self,
-        _scenario: &Scenario,
-        _analysis: &Analysis,
-        _earlier: &Loaded,
-    ) -> Result<Option<String>> {
-        Ok(None)
     }
 }

@@ -110,6 +110,9 @@ pub struct MethodOutline {
     /// Its [`Method::revision`](survmc_core::Method::revision).
     #[serde(default)]
     pub revision: u32,
+    /// The digest of each script and `depends` path of a user's function.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
     /// Keys its random stream. It depends on the name alone.
     #[serde(with = "keys::hex")]
     pub stream_key: u64,
@@ -136,6 +139,9 @@ pub struct Scenario {
     /// The design's [`revision`](survmc_sim::Design::revision).
     #[serde(default)]
     pub revision: u32,
+    /// The digest of each script and `depends` path of a user's function.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
     /// How the data arise, in sentences.
     pub description: String,
     /// Roughly how many rows a data set has.
@@ -225,6 +231,12 @@ impl Outline {
                  which `survmc plan` lists"
             ))
         })
+    }
+
+    /// Every analysis of every scenario, in order.
+    pub fn analyses(&self) -> impl Iterator<Item = (&Scenario, &Analysis)> {
+        let scenarios = self.scenarios.iter();
+        scenarios.flat_map(|scenario| scenario.analyses.iter().map(move |at| (scenario, at)))
     }
 
     /// Each varied key that a scenario sets, with its value.

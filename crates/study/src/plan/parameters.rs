@@ -26,8 +26,7 @@ impl Mentions {
 
 fn verify(plan: &Plan, parameter: &str, method: Option<usize>) -> Checked<()> {
     let pairs = || {
-        let all = plan.scenarios.iter();
-        all.flat_map(|scenario| scenario.analyses.iter().map(move |at| (scenario, at)))
+        plan.analyses()
             .filter(|(_, analysis)| method.is_none_or(|index| index == analysis.method))
     };
     if pairs().any(|(scenario, at)| plan.design_truth(scenario, at, parameter).is_some()) {

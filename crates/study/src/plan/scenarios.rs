@@ -1,23 +1,19 @@
 //! Expands `[design]`, `[vary]` and `[[scenarios]]` into scenarios.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value as Json, json};
 
 use super::{Level, LevelKind, Outline, Scenario, VariedKey, keys};
 use crate::{
     Registry,
+    external::Scripts,
     registry::BuiltDesign,
     study_file::{
         Checked, Grid, MAX_ANALYSES, MAX_SCENARIOS, Node, Point, Problem, Value, position,
     },
+    tables::Table,
 };
-
-/// The columns that the result tables have of their own.
-const TAKEN_COLUMNS: &str = "scenario replication method parameter truth estimate se lower upper \
-    p_value status message iterations loglik seconds measure value mcse n fits mean_seconds \
-    median_seconds p95_seconds converged boundary no_se not_converged diverged failed timeout \
-    name diagnostic";
 
 /// What the outline does not keep of each scenario.
 pub(super) struct Scenarios {
@@ -28,7 +24,12 @@ pub(super) struct Scenarios {
 
 impl Scenarios {
     /// Builds every design, and gives `outline` its scenarios and varied keys.
-    pub fn read(root: &Node, registry: &Registry, outline: &mut Outline) -> Checked<Self> {
+    pub fn read(
+        root: &Node,
+        registry: &Registry,
+        scripts: &mut Scripts,
+        outline: &mut Outline,
+    ) -> Checked<Self> {
         let base = root.nearest("design");
         base.table()?;
         let limit = MAX_SCENARIOS.min(MAX_ANALYSES / outline.methods.len());
@@ -42,7 +43,7 @@ impl Scenarios {
         let mut designs = Vec::new();
         let mut numbers = HashMap::new();
         for (number, point) in (1..).zip(&points) {
-            let built = registry.read_design(&point.table);
+            let built = registry.read_design(&point.table, scripts);
             let built = built.map_err(|problem| in_scenario(problem, number, &grid, point))?;
             let scenario = scenario(number, point, &built, outline)?;
             if let Some(first) = numbers.insert(scenario.fingerprint.clone(), number) {
@@ -102,7 +103,8 @@ impl Scenarios {
             for (scenario, node) in outline.scenarios.iter_mut().zip(shown()) {
                 scenario.levels.push(level(node, kind));
             }
-            let taken = TAKEN_COLUMNS.split(' ').any(|column| column == key);
+            let mut columns = Table::ALL.into_iter().flat_map(Table::columns);
+            let taken = key == "scenario" || columns.any(|(column, _)| column == key);
             let prefix = if taken { "design." } else { "" };
             outline.varied.push(VariedKey {
                 key: key.clone(),
@@ -125,9 +127,15 @@ fn scenario(
     let skipped: Vec<_> = common.chain(built.reporting_keys.iter().copied()).collect();
     let stream_key = keys::data_stream(outline.seed, &design, &skipped);
     let revision = built.design.revision();
+    let files: BTreeMap<_, _> = built
+        .script
+        .iter()
+        .flat_map(|script| script.files.clone())
+        .collect();
     let fingerprint = keys::fingerprint(&json!({
         "design": design,
         "revision": revision,
+        "files": files,
         "stream": stream_key,
     }));
     add_defaults(&mut design, point.table.read()?);
@@ -135,6 +143,7 @@ fn scenario(
         number,
         design,
         revision,
+        files,
         description: built.design.describe(),
         expected_rows: built.design.expected_rows(),
         stream_key,

@@ -5,6 +5,8 @@ mod designs;
 mod frailty;
 mod strata;
 
+use std::{path::Path, sync::Arc};
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -14,6 +16,7 @@ use survmc_sim::{Design, DesignSettings};
 
 use crate::{
     Error, Result,
+    external::{self, Script, Scripts},
     study_file::{Checked, Node, Problem, SchemaMaker, Value, canonical},
 };
 
@@ -29,7 +32,7 @@ pub struct Registry {
 
 /// How to build one kind from its table, of which the caller reads some keys itself.
 pub(crate) struct Kind<T> {
-    pub build: fn(table: &Node, taken: &[&str]) -> Checked<T>,
+    pub build: fn(table: &Node, taken: &[&str], &mut Scripts) -> Checked<T>,
     pub schema: SchemaMaker,
 }
 
@@ -38,12 +41,14 @@ pub(crate) struct BuiltDesign {
     /// The values that are not defaults, without the `kind`.
     pub values: Json,
     pub reporting_keys: &'static [&'static str],
+    pub script: Option<Arc<Script>>,
 }
 
 pub(crate) struct BuiltMethod {
     pub method: Box<dyn Method>,
     /// Everything that the numbers depend on, defaults included.
     pub settings: Json,
+    pub script: Option<Arc<Script>>,
 }
 
 impl Registry {
@@ -54,6 +59,7 @@ impl Registry {
         cox::register(&mut registry);
         frailty::register(&mut registry);
         strata::register(&mut registry);
+        external::register(&mut registry);
         registry
     }
 
@@ -66,7 +72,7 @@ impl Registry {
     where
         S: DesignSettings + DeserializeOwned + Serialize + JsonSchema + 'static,
     {
-        let build = |table: &Node, taken: &[&str]| {
+        let build = |table: &Node, taken: &[&str], _: &mut Scripts| {
             let settings: S = table.read_without(taken)?;
             let design = settings.build().map_err(|error| {
                 let message = format!("`{}`: {}", error.key, error.message);
@@ -76,6 +82,7 @@ impl Registry {
                 design,
                 values: canonical(&settings)?,
                 reporting_keys: S::REPORTING_KEYS,
+                script: None,
             })
         };
         let schema = S::json_schema;
@@ -92,16 +99,28 @@ impl Registry {
     where
         M: Method + DeserializeOwned + Serialize + JsonSchema + 'static,
     {
-        let build = |table: &Node, taken: &[&str]| {
+        let build = |table: &Node, taken: &[&str], _: &mut Scripts| {
             let method: M = table.read_without(taken)?;
             Ok(BuiltMethod {
                 settings: canonical(&method)?,
                 method: Box::new(method),
+                script: None,
             })
         };
         let schema = M::json_schema;
         add(&mut self.methods, kind, Kind { build, schema });
         self
+    }
+
+    /// Lets designs and methods have this `kind`, which runs in another process.
+    pub(crate) fn external(
+        &mut self,
+        kind: &str,
+        design: Kind<BuiltDesign>,
+        method: Kind<BuiltMethod>,
+    ) {
+        add(&mut self.designs, kind, design);
+        add(&mut self.methods, kind, method);
     }
 
     /// The method of this kind with these `KEY=VALUE` settings, as `fit --set` takes them. A value
@@ -122,20 +141,21 @@ impl Registry {
         }
         let kind_node = table.with(Value::Text(kind.into()));
         let build = find(&self.methods, &kind_node, "method")?.build;
-        let built = build(&table, &[]).map_err(|problem| problem.during(kind))?;
+        let built = build(&table, &[], &mut Scripts::new(Path::new("")));
+        let built = built.map_err(|problem| problem.during(kind))?;
         Ok(built.method)
     }
 
     /// The design that a `[design]` table describes.
-    pub(crate) fn read_design(&self, table: &Node) -> Checked<BuiltDesign> {
+    pub(crate) fn read_design(&self, table: &Node, scripts: &mut Scripts) -> Checked<BuiltDesign> {
         let kind = find(&self.designs, kind_of(table, &self.designs)?, "design kind")?;
-        (kind.build)(table, &["kind"])
+        (kind.build)(table, &["kind"], scripts)
     }
 
     /// The method that a `[methods.NAME]` table describes.
-    pub(crate) fn read_method(&self, table: &Node) -> Checked<BuiltMethod> {
+    pub(crate) fn read_method(&self, table: &Node, scripts: &mut Scripts) -> Checked<BuiltMethod> {
         let kind = find(&self.methods, kind_of(table, &self.methods)?, "method kind")?;
-        (kind.build)(table, &crate::study_file::METHOD_KEYS)
+        (kind.build)(table, &crate::study_file::METHOD_KEYS, scripts)
     }
 
     pub(crate) fn design_schemas(&self) -> impl Iterator<Item = (&str, SchemaMaker)> {

@@ -80,12 +80,14 @@ fn by_kind<'a>(
     })
 }
 
-/// The schema of a table with a `kind`, and the other keys of `table` only.
+/// The schema of a table with a `kind`, and the other keys of `table`.
 fn with_kind(mut table: Value, kind: Value) -> Value {
     table["type"] = "object".into();
     table["properties"]["kind"] = kind;
     table["required"] = json!(["kind"]);
-    table["additionalProperties"] = false.into();
+    if table.get("additionalProperties").is_none() {
+        table["additionalProperties"] = false.into();
+    }
     table
 }
 

@@ -1,0 +1,211 @@
+//! A user's function as a [`Design`].
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value as Json, json};
+use survmc_core::{ColumnKind, FitError, Formula, Frame, Model, Name, Terms};
+use survmc_sim::{Design, Generator};
+
+use super::{
+    Scripts,
+    estimates::{numbers, texts},
+    language::Language,
+    message::Request,
+    script::{Outcome, with_output},
+    settings::{Setup, own_keys},
+};
+use crate::{
+    registry::BuiltDesign,
+    study_file::{Checked, Node, Problem},
+};
+
+/// The seed of the call that a plan makes to learn a scenario's columns and true values.
+const TRIAL_SEED: u64 = 1 << 33;
+
+/// One scenario's function, with the values that it is called with.
+struct Source {
+    setup: Setup,
+    context: String,
+}
+
+struct Draw {
+    data: Frame,
+    truth: BTreeMap<String, f64>,
+    warned: bool,
+}
+
+#[derive(Clone)]
+struct OwnDesign {
+    source: Arc<Source>,
+    columns: Vec<String>,
+    rows: usize,
+    truth: BTreeMap<String, f64>,
+    formula: Formula,
+}
+
+pub(super) fn build<L: Language>(
+    table: &Node,
+    taken: &[&str],
+    scripts: &mut Scripts,
+) -> Checked<BuiltDesign> {
+    let setup = scripts.read::<L>(table, "generate")?;
+    let formula: Option<Formula> = table.read_key("formula")?;
+    let mut values: Json = table.read_without(&[taken, &own_keys::<L>(), &["formula"]].concat())?;
+    let context = json!({ "scenario": values, "settings": setup.settings });
+    values["settings"] = setup.settings.clone();
+    for (key, value) in &setup.identity {
+        values[key] = value.clone();
+    }
+    let script = Some(setup.script.clone());
+    let source = Source {
+        context: (setup.write_context)(&context),
+        setup,
+    };
+    let trial = source.draw(TRIAL_SEED);
+    let Draw { data, truth, .. } =
+        trial.map_err(|error| Problem::from(error).at(&table.key_span))?;
+    let columns: Vec<_> = data.columns.iter().map(|at| at.name.clone()).collect();
+    let design = OwnDesign {
+        source: Arc::new(source),
+        formula: formula.unwrap_or_else(|| implied_formula(&columns, &truth)),
+        rows: data.rows(),
+        columns,
+        truth,
+    };
+    Ok(BuiltDesign {
+        design: Box::new(design),
+        values,
+        reporting_keys: &[],
+        script,
+    })
+}
+
+/// A Cox model in the columns that have a true `beta`.
+fn implied_formula(columns: &[String], truth: &BTreeMap<String, f64>) -> Formula {
+    let has_beta = |column: &&String| {
+        let beta = format!("beta.{column}");
+        let mut rests = truth.keys().filter_map(|name| name.strip_prefix(&beta));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    Formula {
+        fixed: Terms::of(columns.iter().filter(has_beta)),
+        ..Formula::default()
+    }
+}
+
+impl Source {
+    /// A design that fails stops the study: drawing again would select the data sets.
+    fn draw(&self, seed: u64) -> Result<Draw, FitError> {
+        let Setup {
+            script, timeout, ..
+        } = &self.setup;
+        let fault = |fault: String| FitError::Setup(format!("{} {fault}", script.title));
+        let mut request = Request::new("generate");
+        request.text(&self.context);
+        request.seed(seed);
+        let call = script.call(request, *timeout)?;
+        let (warnings, mut tables) = match call.outcome {
+            Outcome::Returned { warnings, tables } => (warnings, tables),
+            Outcome::Failed(message) => {
+                return Err(fault(with_output(
+                    format!("failed: {message}"),
+                    &call.output,
+                )));
+            }
+            Outcome::TimedOut => {
+                let seconds = timeout.as_secs_f64();
+                return Err(fault(format!("took over its `timeout` of {seconds} s")));
+            }
+        };
+        let data = tables.table().map_err(|how| script.garbled(how))?;
+        let truth = tables.table().map_err(|how| script.garbled(how))?;
+        check_data(&data).map_err(fault)?;
+        Ok(Draw {
+            data,
+            truth: read_truth(&truth).map_err(fault)?,
+            warned: !warnings.is_empty(),
+        })
+    }
+}
+
+fn check_data(data: &Frame) -> Result<(), String> {
+    let mut seen = indexmap::IndexSet::new();
+    match data.columns.iter().find(|at| !seen.insert(&at.name)) {
+        Some(column) => Err(format!("returned the column `{}` twice", column.name)),
+        None if data.columns.is_empty() => Err("returned data with no columns".into()),
+        None => Ok(()),
+    }
+}
+
+fn read_truth(table: &Frame) -> Result<BTreeMap<String, f64>, String> {
+    let mut truth = BTreeMap::new();
+    let values = numbers(table, "truth")?.unwrap_or_default();
+    for (name, &value) in texts(table, "parameter")?.into_iter().zip(values) {
+        let name = name.filter(|name| !name.is_empty());
+        let name = name.ok_or("returned a true value with no name")?;
+        if !value.is_finite() {
+            return Err(format!("returned {value} as the true value of `{name}`"));
+        }
+        if truth.insert(name.to_owned(), value).is_some() {
+            return Err(format!("returned two true values of `{name}`"));
+        }
+    }
+    Ok(truth)
+}
+
+impl Design for OwnDesign {
+    fn columns(&self) -> Option<Vec<String>> {
+        Some(self.columns.clone())
+    }
+
+    fn model(&self) -> Model {
+        self.formula.clone().into()
+    }
+
+    fn truth(&self, parameter: &str, _fitted: &Model) -> Option<f64> {
+        self.truth.get(parameter).copied()
+    }
+
+    fn describe(&self) -> String {
+        let (title, columns) = (&self.source.setup.script.title, self.columns.join(", "));
+        format!(
+            "Data come from {}, with the columns {columns}.",
+            title.replace('`', "")
+        )
+    }
+
+    fn expected_rows(&self) -> f64 {
+        self.rows.max(1) as f64
+    }
+
+    fn generator(&self) -> Result<Box<dyn Generator>, FitError> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Generator for OwnDesign {
+    fn generate(&mut self, seed: u64, data: &mut Frame) -> Result<Vec<(Name, f64)>, FitError> {
+        let draw = self.source.draw(seed)?;
+        let mut names = self.truth.keys().chain(draw.truth.keys());
+        if let Some(name) = names.find(|name| self.truth.get(*name) != draw.truth.get(*name)) {
+            return Err(FitError::Setup(format!(
+                "{} returned another true value of `{name}` than before; \
+                 a true value may depend on the scenario, but not on the random numbers",
+                self.source.setup.script.title
+            )));
+        }
+        *data = draw.data;
+        let mut diagnostics = vec![("rows".into(), data.rows() as f64)];
+        let status = data.column(&self.formula.response.status);
+        let status = status.filter(|column| !matches!(column.kind, ColumnKind::Text(_)));
+        let is_indicator = |values: &&Vec<f64>| values.iter().all(|&at| at == 0.0 || at == 1.0);
+        if let Some(events) = status.map(|column| &column.values).filter(is_indicator) {
+            let share = 1.0 - events.iter().sum::<f64>() / events.len() as f64;
+            diagnostics.push(("share_censored".into(), share));
+        }
+        if draw.warned {
+            diagnostics.push(("warned".into(), 1.0));
+        }
+        Ok(diagnostics)
+    }
+}

@@ -1,0 +1,281 @@
+//! One worker process, its pipes, and the guard that ends it.
+
+use std::{
+    collections::VecDeque,
+    ffi::OsString,
+    fs,
+    io::{self, Read, Write},
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::PathBuf,
+    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
+    time::{Duration, Instant},
+};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{language::Glue, message::Reply};
+
+/// Moves the exchange to descriptors 3 and 4, where printing and reading cannot disturb it.
+const LAUNCH: &str = r#"exec "$@" 3<&0 4>&1 </dev/null 1>&2"#;
+
+/// Leads the worker's process group. Its input closes when survmc ends in any way, SIGKILL
+/// included; it then removes the worker's temporary folder and kills the group.
+const GUARD: &str = r#"folder=$1
+stop() { rm -rf -- "$folder"; kill -s KILL 0; }
+trap stop HUP INT TERM USR1 USR2
+read -r line
+stop"#;
+
+/// survmc already has a worker on every core.
+const THREAD_VARIABLES: [&str; 12] = [
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+    "R_DATATABLE_NUM_THREADS",
+    "RCPP_PARALLEL_NUM_THREADS",
+    "JULIA_NUM_THREADS",
+];
+
+/// How much of the end of a call's output is kept.
+const OUTPUT_BYTES: usize = 1 << 20;
+
+/// How often a silent worker is checked: a child of its own may hold a dead worker's pipes open.
+const TICK: Duration = Duration::from_millis(200);
+
+/// How long a worker has to end by itself, and so to flush its files.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// How to start a worker.
+#[derive(Debug)]
+pub(super) struct Launch {
+    pub words: Vec<OsString>,
+    pub glue: Option<&'static Glue>,
+    /// The working folder: the study file's.
+    pub folder: PathBuf,
+    pub environment: Vec<(&'static str, OsString)>,
+}
+
+/// Why a worker gave no reply. It is of no further use.
+#[derive(Debug)]
+pub(super) enum Loss {
+    TimedOut,
+    /// It ended, in the way described.
+    Ended(String),
+    /// A signal reached its guard too, so it was sent to the whole job and is no fault of the fit.
+    Signalled,
+    /// It broke the protocol, in the way described.
+    Garbled(String),
+    System(io::Error),
+}
+
+impl From<io::Error> for Loss {
+    fn from(error: io::Error) -> Self {
+        Self::System(error)
+    }
+}
+
+/// Dropping it ends the guard, and so the whole group.
+struct Guard(Child);
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // `wait` closes the guard's input first.
+        let _ = self.0.wait();
+    }
+}
+
+pub(super) struct Process {
+    worker: Child,
+    guard: Guard,
+    requests: Option<ChildStdin>,
+    replies: ChildStdout,
+    /// Standard output and error together, until they close.
+    prints: Option<ChildStderr>,
+    received: Vec<u8>,
+    output: VecDeque<u8>,
+}
+
+impl Process {
+    pub fn start(launch: &Launch) -> io::Result<Self> {
+        let scratch = tempfile::Builder::new().prefix("survmc-").tempdir()?;
+        let folder = std::path::absolute(scratch.path())?;
+        let guard = Command::new("/bin/sh")
+            .args(["-c", GUARD, "survmc-guard"])
+            .arg(&folder)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Guard)?;
+        // The folder is the guard's from here.
+        let _ = scratch.keep();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", LAUNCH, "sh"]).args(&launch.words);
+        if let Some(glue) = launch.glue {
+            let path = folder.join(glue.file_name);
+            fs::write(&path, glue.source)?;
+            command.args(glue.flags).arg(path);
+        }
+        let mut worker = command
+            .current_dir(&launch.folder)
+            .envs(THREAD_VARIABLES.map(|name| (name, "1")))
+            .envs(launch.environment.iter().cloned())
+            .env("PYTHONHASHSEED", "0")
+            .env("TMPDIR", &folder)
+            .process_group(guard.0.id() as i32)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let pipes = (
+            worker.stdin.take(),
+            worker.stdout.take(),
+            worker.stderr.take(),
+        );
+        let (Some(requests), Some(replies), Some(prints)) = pipes else {
+            unreachable!("all three are piped");
+        };
+        rustix::io::ioctl_fionbio(&requests, true)?;
+        rustix::io::ioctl_fionbio(&replies, true)?;
+        rustix::io::ioctl_fionbio(&prints, true)?;
+        Ok(Self {
+            worker,
+            guard,
+            requests: Some(requests),
+            replies,
+            prints: Some(prints),
+            received: Vec::new(),
+            output: VecDeque::new(),
+        })
+    }
+
+    /// Sends `request`, which may be empty, and waits for the next message.
+    pub fn exchange(&mut self, mut request: &[u8], deadline: Instant) -> Result<Reply, Loss> {
+        loop {
+            if let Some(requests) = self.requests.as_mut().filter(|_| !request.is_empty()) {
+                match requests.write(request) {
+                    Ok(written) => request = &request[written..],
+                    // What it said before it stopped listening still counts.
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => request = &[],
+                    Err(error) if !is_transient(&error) => return Err(error.into()),
+                    Err(_) => {}
+                }
+            }
+            if let Some(reply) = Reply::take(&mut self.received).map_err(Loss::Garbled)? {
+                return Ok(reply);
+            }
+            let left = deadline.saturating_duration_since(Instant::now());
+            let [replied, printed] = self.wait(!request.is_empty(), left.min(TICK))?;
+            if printed {
+                self.read_prints();
+            }
+            let before = self.received.len();
+            let closed = replied && read_ready(&mut self.replies, &mut self.received)?;
+            if self.received.len() > before {
+                continue;
+            }
+            if closed || self.worker.try_wait()?.is_some() {
+                return Err(self.cause_of_end()?);
+            }
+            if left.is_zero() {
+                return Err(Loss::TimedOut);
+            }
+        }
+    }
+
+    /// What the worker has printed since this was last called.
+    pub fn take_output(&mut self) -> String {
+        String::from_utf8_lossy(&Vec::from(std::mem::take(&mut self.output))).into_owned()
+    }
+
+    /// Tells the worker that no more requests will come.
+    pub fn hang_up(&mut self) {
+        self.requests = None;
+    }
+
+    /// Gives a worker that has been [hung up](Self::hang_up) on a moment to end.
+    pub fn await_end(&mut self) -> io::Result<Option<ExitStatus>> {
+        let deadline = Instant::now() + FAREWELL;
+        loop {
+            let status = self.worker.try_wait()?;
+            self.read_prints();
+            if status.is_some() || Instant::now() > deadline {
+                return Ok(status);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Whether there is something to read from the replies and from the prints.
+    fn wait(&self, sending: bool, time: Duration) -> io::Result<[bool; 2]> {
+        let mut watched = vec![PollFd::new(&self.replies, PollFlags::IN)];
+        watched.extend(self.prints.iter().map(|fd| PollFd::new(fd, PollFlags::IN)));
+        let requests = self.requests.iter().filter(|_| sending);
+        watched.extend(requests.map(|fd| PollFd::new(fd, PollFlags::OUT)));
+        let time = Timespec::try_from(time).map_err(io::Error::other)?;
+        match poll(&mut watched, Some(&time)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ready = |at: usize| watched.get(at).is_some_and(|fd| !fd.revents().is_empty());
+        Ok([ready(0), ready(1)])
+    }
+
+    fn read_prints(&mut self) {
+        let mut bytes = Vec::new();
+        self.prints
+            .take_if(|prints| read_ready(prints, &mut bytes).unwrap_or(true));
+        self.output.extend(bytes);
+        let excess = self.output.len().saturating_sub(OUTPUT_BYTES);
+        self.output.drain(..excess);
+    }
+
+    fn cause_of_end(&mut self) -> io::Result<Loss> {
+        let status = self.await_end()?;
+        // A signal to the whole job may reach the guard a little after the worker.
+        std::thread::sleep(TICK / 2);
+        if self.guard.0.try_wait()?.is_some() {
+            return Ok(Loss::Signalled);
+        }
+        Ok(Loss::Ended(
+            match status.map(|status| (status.code(), status.signal())) {
+                Some((Some(code), _)) => format!("ended with exit status {code}"),
+                Some((_, Some(signal))) => {
+                    let name = signal_hook::low_level::signal_name(signal);
+                    format!("was killed by {}", name.unwrap_or("a signal"))
+                }
+                _ => "closed its pipe".into(),
+            },
+        ))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either fails only if the worker is gone already. The guard then ends its children.
+        let _ = self.worker.kill();
+        let _ = self.worker.wait();
+    }
+}
+
+/// Appends what can be read now, and says whether the pipe has closed. The amount is bounded, so
+/// that a worker that prints without end still meets its deadline.
+fn read_ready(pipe: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<bool> {
+    match pipe.take(OUTPUT_BYTES as u64).read_to_end(bytes) {
+        Ok(count) => Ok(count < OUTPUT_BYTES),
+        Err(error) if is_transient(&error) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    use io::ErrorKind::{Interrupted, WouldBlock};
+    matches!(error.kind(), WouldBlock | Interrupted)
+}

@@ -1,0 +1,355 @@
+//! One function of the user's: its pool of workers, and what its results depend on.
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use survmc_core::FitError;
+
+use super::{
+    digest::digest,
+    message::{Reply, Request},
+    process::{Launch, Loss, Process},
+};
+use crate::plan::Loaded;
+
+/// How long an interpreter may take to start and to read the user's file.
+const START_LIMIT: Duration = Duration::from_secs(600);
+
+/// Added to the limit of a worker's first call, which may have packages to load.
+const LOADING_GRACE: Duration = Duration::from_secs(3);
+
+const INTERPRETER: &str = "the interpreter";
+
+/// How a call ended.
+pub(super) enum Outcome {
+    /// The function returned; the reply holds its tables.
+    Returned {
+        warnings: String,
+        tables: Reply,
+    },
+    /// The function raised an error, or its worker died.
+    Failed(String),
+    TimedOut,
+}
+
+pub(super) struct Call {
+    pub outcome: Outcome,
+    /// The time inside the function, if the worker lived to tell.
+    pub seconds: Option<f64>,
+    /// What it printed, and any traceback.
+    pub output: String,
+}
+
+struct Worker {
+    process: Process,
+    has_run: bool,
+    /// Whether it has reported packages since this was last cleared.
+    has_loaded: bool,
+}
+
+pub(crate) struct Script {
+    /// How messages name it.
+    pub title: String,
+    launch: Launch,
+    /// The digest of each file or folder that the study file names for it, as written there.
+    pub files: BTreeMap<String, String>,
+    idle: Mutex<Vec<Worker>>,
+    called: AtomicBool,
+    /// What its workers have loaded.
+    loaded: Mutex<Loaded>,
+    /// What a worker would load now, for names that were asked about.
+    located: Mutex<BTreeMap<String, Option<String>>>,
+}
+
+/// Every value under these locks stays whole if a holder panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Script {
+    pub(super) fn new(title: String, launch: Launch, files: BTreeMap<String, String>) -> Self {
+        Self {
+            title,
+            launch,
+            files,
+            idle: Mutex::default(),
+            called: AtomicBool::new(false),
+            loaded: Mutex::default(),
+            located: Mutex::default(),
+        }
+    }
+
+    /// Makes sure that a worker can start, and keeps it for the next call.
+    pub fn warm_up(&self) -> Result<(), FitError> {
+        let worker = self.borrow_worker()?;
+        lock(&self.idle).push(worker);
+        Ok(())
+    }
+
+    /// Runs one request on a worker of its own.
+    pub(super) fn call(&self, request: Request, limit: Duration) -> Result<Call, FitError> {
+        let request = request.into_bytes().map_err(FitError::Setup)?;
+        let mut worker = self.borrow_worker()?;
+        self.called.store(true, Ordering::Relaxed);
+        let grace = if worker.has_run {
+            Duration::ZERO
+        } else {
+            LOADING_GRACE
+        };
+        (worker.has_run, worker.has_loaded) = (true, false);
+        let mut reply = self.ask(&mut worker, &request, limit + grace)?;
+        // Loading takes time, and may draw random numbers or warn. Which call pays for it depends
+        // on the threads, so that call does not count.
+        if reply.is_ok() && worker.has_loaded {
+            worker.process.take_output();
+            reply = self.ask(&mut worker, &request, limit)?;
+        }
+        let mut output = worker.process.take_output();
+        let (outcome, seconds) = match reply {
+            Ok((verb, reply)) => {
+                let (outcome, seconds) = self.outcome(&verb, reply, &mut output)?;
+                lock(&self.idle).push(worker);
+                let late = seconds > limit.as_secs_f64();
+                (
+                    if late { Outcome::TimedOut } else { outcome },
+                    Some(seconds),
+                )
+            }
+            Err(Loss::TimedOut) => (Outcome::TimedOut, None),
+            Err(Loss::Ended(how)) => (Outcome::Failed(format!("the worker {how}")), None),
+            Err(loss) => return Err(self.fatal(loss, &output)),
+        };
+        Ok(Call {
+            outcome,
+            seconds,
+            output,
+        })
+    }
+
+    /// Whether the function has run, and so has loaded what it usually does.
+    pub fn has_been_called(&self) -> bool {
+        self.called.load(Ordering::Relaxed)
+    }
+
+    /// The interpreter and packages that have been loaded so far.
+    pub fn loaded(&self) -> Loaded {
+        lock(&self.loaded).clone()
+    }
+
+    /// Says which of these names would no longer load with its digest.
+    pub fn first_change(&self, earlier: &[(&str, &str)]) -> Result<Option<String>, FitError> {
+        if lock(&self.loaded).is_empty() {
+            self.warm_up()?;
+        }
+        let loaded = self.loaded();
+        let mut located = lock(&self.located);
+        let names = earlier.iter().map(|(name, _)| *name);
+        let unknown = |name: &&str| !loaded.contains_key(*name) && !located.contains_key(*name);
+        let unknown: Vec<&str> = names.filter(unknown).collect();
+        if !unknown.is_empty() {
+            let mut found = self.locate(&unknown)?;
+            located.extend(
+                unknown
+                    .iter()
+                    .map(|&name| (name.into(), found.remove(name))),
+            );
+        }
+        Ok(earlier.iter().find_map(|&(name, before)| {
+            match loaded.get(name).or_else(|| located[name].as_ref()) {
+                None => Some(format!("{name} is no longer there")),
+                Some(now) if now == before => None,
+                Some(now) if name == INTERPRETER => {
+                    Some(format!("{name} was {before} and is now {now}"))
+                }
+                Some(_) => Some(format!("{name} has changed")),
+            }
+        }))
+    }
+
+    /// The error for a worker that broke the protocol in the way described.
+    pub(super) fn garbled(&self, how: String) -> FitError {
+        self.fatal(Loss::Garbled(how), "")
+    }
+
+    fn borrow_worker(&self) -> Result<Worker, FitError> {
+        let idle = lock(&self.idle).pop();
+        idle.map_or_else(|| self.start(), Ok)
+    }
+
+    fn start(&self) -> Result<Worker, FitError> {
+        let process = Process::start(&self.launch).map_err(|error| self.fatal(error.into(), ""))?;
+        let mut worker = Worker {
+            process,
+            has_run: false,
+            has_loaded: false,
+        };
+        let mut reply = self.expect(&mut worker, &[], "ready")?;
+        let version = reply.text().map_err(|how| self.garbled(how))?;
+        self.note(Loaded::from([(INTERPRETER.into(), version)]))?;
+        // Checked after the worker has read them, so that no edit can slip in between.
+        for (path, planned) in &self.files {
+            if digest(&[self.launch.folder.join(path)]).ok().as_ref() != Some(planned) {
+                return Err(changed_meanwhile(path));
+            }
+        }
+        Ok(worker)
+    }
+
+    fn locate(&self, names: &[&str]) -> Result<Loaded, FitError> {
+        let mut request = Request::new("locate");
+        names.iter().for_each(|name| request.text(name));
+        let request = request.into_bytes().map_err(FitError::Setup)?;
+        let mut worker = self.borrow_worker()?;
+        let reply = self.expect(&mut worker, &request, "located")?;
+        lock(&self.idle).push(worker);
+        self.digests(reply)
+    }
+
+    /// Sends a request that has only one good answer.
+    fn expect(&self, worker: &mut Worker, request: &[u8], wanted: &str) -> Result<Reply, FitError> {
+        let reply = self.ask(worker, request, START_LIMIT)?;
+        match reply {
+            Ok((verb, reply)) if verb == wanted => Ok(reply),
+            Ok((verb, reply)) => Err(self.refusal(&verb, reply)),
+            Err(loss) => Err(self.fatal(loss, &worker.process.take_output())),
+        }
+    }
+
+    /// Sends a request and returns the answer with its verb, noting what is loaded on the way.
+    fn ask(
+        &self,
+        worker: &mut Worker,
+        mut request: &[u8],
+        limit: Duration,
+    ) -> Result<Result<(String, Reply), Loss>, FitError> {
+        let mut deadline = Instant::now() + limit;
+        loop {
+            let mut reply = match worker.process.exchange(request, deadline) {
+                Ok(reply) => reply,
+                Err(loss) => return Ok(Err(loss)),
+            };
+            let verb = reply.text().map_err(|how| self.garbled(how))?;
+            if verb != "loaded" {
+                return Ok(Ok((verb, reply)));
+            }
+            let start = Instant::now();
+            self.note(self.digests(reply)?)?;
+            deadline += start.elapsed();
+            (worker.has_loaded, request) = (true, &[]);
+        }
+    }
+
+    fn outcome(
+        &self,
+        verb: &str,
+        mut reply: Reply,
+        output: &mut String,
+    ) -> Result<(Outcome, f64), FitError> {
+        if !matches!(verb, "result" | "error") {
+            return Err(self.refusal(verb, reply));
+        }
+        let seconds = reply.number().map_err(|how| self.garbled(how))?;
+        let text = reply.text().map_err(|how| self.garbled(how))?;
+        let outcome = if verb == "result" {
+            Outcome::Returned {
+                warnings: text,
+                tables: reply,
+            }
+        } else {
+            output.extend(reply.text());
+            Outcome::Failed(text)
+        };
+        Ok((outcome, seconds))
+    }
+
+    fn refusal(&self, verb: &str, mut reply: Reply) -> FitError {
+        match (verb, reply.text()) {
+            ("fatal", Ok(message)) => {
+                let traceback = reply.text().unwrap_or_default();
+                FitError::Setup(with_output(
+                    format!("{}: {message}", self.title),
+                    &traceback,
+                ))
+            }
+            _ => self.garbled(format!("`{verb}` is not the expected reply")),
+        }
+    }
+
+    fn fatal(&self, loss: Loss, output: &str) -> FitError {
+        let words = self.launch.words.iter().map(|word| word.to_string_lossy());
+        let command = words.collect::<Vec<_>>().join(" ");
+        let what = match loss {
+            Loss::TimedOut => format!("was not ready within {} s", START_LIMIT.as_secs()),
+            Loss::Ended(how) => match self.launch.glue {
+                Some(glue) => format!(
+                    "{how} before it was ready; to use another, set `interpreter` or {}",
+                    glue.variable
+                ),
+                None => format!("{how} before it was ready"),
+            },
+            Loss::Signalled => "was stopped by a signal to the whole job".into(),
+            Loss::Garbled(how) => format!("broke the worker protocol: {how}"),
+            Loss::System(error) => format!("cannot be run: {error}"),
+        };
+        FitError::System(with_output(format!("`{command}` {what}"), output))
+    }
+
+    /// The digest of each name in a reply of names and paths.
+    fn digests(&self, reply: Reply) -> Result<Loaded, FitError> {
+        let mut paths = BTreeMap::<String, Vec<PathBuf>>::new();
+        for (name, path) in reply.pairs() {
+            let path = self.launch.folder.join(path);
+            paths.entry(name).or_default().push(path);
+        }
+        let digests = paths.into_iter().map(|(name, paths)| match digest(&paths) {
+            Ok(digest) => Ok((name, digest)),
+            Err(error) => Err(FitError::System(format!("cannot read {name}: {error}"))),
+        });
+        digests.collect()
+    }
+
+    fn note(&self, digests: Loaded) -> Result<(), FitError> {
+        let mut loaded = lock(&self.loaded);
+        for (name, digest) in digests {
+            if *loaded.entry(name.clone()).or_insert_with(|| digest.clone()) != digest {
+                return Err(changed_meanwhile(&name));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        let mut idle = lock(&self.idle);
+        idle.iter_mut().for_each(|worker| worker.process.hang_up());
+        for mut worker in idle.drain(..) {
+            // One that lingers is killed as it is dropped.
+            let _ = worker.process.await_end();
+        }
+    }
+}
+
+fn changed_meanwhile(name: &str) -> FitError {
+    FitError::Setup(format!(
+        "{name} changed while the study ran, so a new worker would give other results; \
+         put it back to go on, or run again with --redo"
+    ))
+}
+
+/// `message`, and under it the end of what a worker printed.
+pub(super) fn with_output(message: String, output: &str) -> String {
+    let lines: Vec<&str> = output.trim().lines().collect();
+    let last = &lines[lines.len().saturating_sub(20)..];
+    let last = last
+        .iter()
+        .map(|line| &line[..line.floor_char_boundary(500)]);
+    last.fold(message, |message, line| message + "\n" + line)
+}

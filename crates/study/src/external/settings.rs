@@ -1,0 +1,261 @@
+//! The keys that say how to run a user's function.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+
+use super::{
+    Script,
+    digest::digest,
+    language::{Glue, Language},
+    process::Launch,
+};
+use crate::study_file::{Checked, Node, Value};
+
+/// The keys of every kind that runs in another process.
+const SHARED_KEYS: [&str; 3] = ["settings", "depends", "timeout"];
+const FUNCTION_KEYS: [&str; 3] = ["file", "function", "interpreter"];
+const COMMAND_KEYS: [&str; 1] = ["command"];
+
+#[derive(Deserialize, JsonSchema)]
+struct Shared {
+    /// Passed to the function as they are.
+    #[serde(default)]
+    settings: Map<String, Json>,
+    /// Other files or folders that the function reads. A change to one makes old results stale.
+    #[serde(default)]
+    depends: Vec<String>,
+    /// The seconds that one call may take; 600 by default.
+    timeout: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Function {
+    /// The script, relative to the study file.
+    file: String,
+    /// The function in it: by default `fit` for a method and `generate` for a design.
+    function: Option<String>,
+    /// The interpreter's name or path, or a list of it and its arguments.
+    interpreter: Option<Words>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Program {
+    /// The program and its arguments, run in the study file's folder.
+    command: Words,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "expected a program, or a list of a program and its arguments"
+)]
+enum Words {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Words {
+    fn into_list(self, node: &Node) -> Checked<Vec<String>> {
+        let words = match self {
+            Self::One(word) => vec![word],
+            Self::Several(words) => words,
+        };
+        match words.first() {
+            Some(program) if !program.is_empty() => Ok(words),
+            _ => Err(node.problem("this names no program")),
+        }
+    }
+}
+
+/// A function of the user's, as one table sets it up.
+#[derive(Clone)]
+pub(super) struct Setup {
+    pub script: Arc<Script>,
+    pub settings: Json,
+    pub timeout: Duration,
+    /// The keys that choose the function. The interpreter counts by its version, not by its path.
+    pub identity: Map<String, Json>,
+    pub write_context: fn(&Json) -> String,
+}
+
+/// The scripts of one study. Tables that name the same function share its workers.
+pub(crate) struct Scripts {
+    folder: PathBuf,
+    known: IndexMap<String, Arc<Script>>,
+}
+
+pub(super) fn own_keys<L: Language>() -> Vec<&'static str> {
+    let keys = if L::GLUE.is_some() {
+        &FUNCTION_KEYS[..]
+    } else {
+        &COMMAND_KEYS
+    };
+    [keys, &SHARED_KEYS].concat()
+}
+
+impl Scripts {
+    /// For paths that are relative to `folder`.
+    pub fn new(folder: &Path) -> Self {
+        Self {
+            folder: Path::new(".").join(folder),
+            known: IndexMap::new(),
+        }
+    }
+
+    /// Every file and folder that the scripts name.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let files = self.known.values().flat_map(|script| script.files.keys());
+        let files: indexmap::IndexSet<_> = files.collect();
+        files.into_iter().map(PathBuf::from).collect()
+    }
+
+    /// Reads the [`own_keys`] of `table`, and no others.
+    pub(super) fn read<L: Language>(&mut self, table: &Node, function: &str) -> Checked<Setup> {
+        let shared: Shared = only(table, &SHARED_KEYS)?.read()?;
+        let seconds = shared.timeout.unwrap_or(600.0);
+        if seconds <= 0.0 || seconds > 1e9 {
+            return Err(table
+                .nearest("timeout")
+                .mismatch("seconds, above 0 and up to 1e9"));
+        }
+        let mut source = match L::GLUE {
+            Some(glue) => self.function(table, glue, function)?,
+            None => self.command(table)?,
+        };
+        let depends = (1..).zip(shared.depends);
+        source
+            .files
+            .extend(depends.map(|(n, path)| (path, format!("depends.{n}"))));
+        let key = format!(
+            "{:?}",
+            (L::KIND, &source.launch.words, &source.title, &source.files)
+        );
+        if !self.known.contains_key(&key) {
+            let files = source.files.into_iter().map(|(path, key)| {
+                let full = self.folder.join(&path);
+                let digest = digest(&[&full]).map_err(|error| {
+                    let problem = table
+                        .nearest(&key)
+                        .problem(format!("cannot read {path}: {error}"));
+                    problem.help("a path is relative to the study file")
+                })?;
+                Ok((path, digest))
+            });
+            let files = files.collect::<Checked<BTreeMap<_, _>>>()?;
+            let script = Script::new(source.title, source.launch, files);
+            self.known.insert(key.clone(), Arc::new(script));
+        }
+        Ok(Setup {
+            script: self.known[&key].clone(),
+            settings: shared.settings.into(),
+            timeout: Duration::from_secs_f64(seconds),
+            identity: source.identity,
+            write_context: L::write_context,
+        })
+    }
+
+    fn function(&self, table: &Node, glue: &'static Glue, default: &str) -> Checked<Source> {
+        let keys: Function = only(table, &FUNCTION_KEYS)?.read()?;
+        let function = keys.function.unwrap_or_else(|| default.into());
+        let words = match keys.interpreter {
+            Some(words) => {
+                let words = words.into_list(table.nearest("interpreter"))?;
+                words.into_iter().map(OsString::from).collect()
+            }
+            None => vec![default_interpreter(glue)],
+        };
+        Ok(Source {
+            title: format!("`{function}` in {}", keys.file),
+            identity: Map::from_iter([
+                ("file".into(), json!(keys.file)),
+                ("function".into(), json!(function)),
+            ]),
+            launch: Launch {
+                words,
+                glue: Some(glue),
+                folder: self.folder.clone(),
+                environment: vec![
+                    ("SURVMC_FILE", keys.file.clone().into()),
+                    ("SURVMC_FUNCTION", function.into()),
+                ],
+            },
+            files: vec![(keys.file, "file".into())],
+        })
+    }
+
+    fn command(&self, table: &Node) -> Checked<Source> {
+        let keys: Program = only(table, &COMMAND_KEYS)?.read()?;
+        let words = keys.command.into_list(table.nearest("command"))?;
+        // Any word that names a file is taken for a script, so that none is forgotten.
+        let files = words.iter().filter(|word| self.folder.join(word).is_file());
+        Ok(Source {
+            title: format!("`{}`", words.join(" ")),
+            identity: Map::from_iter([("command".into(), json!(words))]),
+            files: files.map(|path| (path.clone(), "command".into())).collect(),
+            launch: Launch {
+                words: words.into_iter().map(OsString::from).collect(),
+                glue: None,
+                folder: self.folder.clone(),
+                environment: Vec::new(),
+            },
+        })
+    }
+}
+
+/// What a [`Script`] is made from.
+struct Source {
+    title: String,
+    identity: Map<String, Json>,
+    launch: Launch,
+    /// Each path, with the key that names it.
+    files: Vec<(String, String)>,
+}
+
+fn default_interpreter(glue: &Glue) -> OsString {
+    match env::var_os(glue.variable).filter(|name| !name.is_empty()) {
+        // The user's shell is not in the study file's folder, where the worker starts.
+        Some(path) if path.as_encoded_bytes().contains(&b'/') => {
+            std::path::absolute(&path).map_or(path, OsString::from)
+        }
+        Some(name) => name,
+        None => glue.interpreter.into(),
+    }
+}
+
+/// `table` with only these keys.
+fn only(table: &Node, keys: &[&str]) -> Checked<Node> {
+    let mut entries = table.table()?.clone();
+    entries.retain(|key, _| keys.contains(&key.as_str()));
+    Ok(table.with(Value::Table(entries)))
+}
+
+pub(super) fn method_schema<L: Language>(generator: &mut SchemaGenerator) -> Schema {
+    let own = match L::GLUE {
+        Some(_) => Function::json_schema(generator),
+        None => Program::json_schema(generator),
+    };
+    let parts = [own, Shared::json_schema(generator)];
+    let keys = parts
+        .iter()
+        .filter_map(|part| part.get("properties")?.as_object());
+    let keys: Map<_, _> = keys.flat_map(Map::clone).collect();
+    schemars::json_schema!({ "type": "object", "properties": keys })
+}
+
+/// Any further key is one of the scenario's values.
+pub(super) fn design_schema<L: Language>(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = method_schema::<L>(generator);
+    schema.insert("additionalProperties".into(), true.into());
+    schema
+}

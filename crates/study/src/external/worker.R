@@ -1,0 +1,279 @@
+# survmc's R worker: reads the user's file, then answers requests until its input closes.
+# It lives beside base R, so that nothing the user defines or removes can reach it.
+local(envir = new.env(parent = baseenv()), {
+  MAGIC <- readBin(charToRaw("SMC1"), "integer", endian = "little")
+  REAL_COLUMN <- -1
+  INTEGER_COLUMN <- -2
+  script <- Sys.getenv("SURVMC_FILE")
+  name <- Sys.getenv("SURVMC_FUNCTION")
+  requests <- replies <- -1L
+
+  # The user's code may call closeAllConnections(); the descriptors outlive that.
+  connect <- function() {
+    if (anyNA(match(c(requests, replies), getAllConnections()))) {
+      requests <<- file("/dev/fd/3", "rb", raw = TRUE)
+      replies <<- file("/dev/fd/4", "wb", raw = TRUE)
+    }
+  }
+
+  send <- function(texts, numbers = double()) {
+    connect()
+    # Without useBytes, text would be recoded for the session's locale.
+    bytes <- writeBin(enc2utf8(texts), raw(), useBytes = TRUE)
+    writeBin(c(MAGIC, length(bytes), length(numbers)), replies)
+    writeBin(bytes, replies)
+    writeBin(numbers, replies)
+    flush.connection(replies)
+  }
+
+  refuse <- function(...) {
+    stop(errorCondition(paste0(...), class = "survmc_refusal"))
+  }
+
+  # A table arrives after the verb and the context among the texts, and after the seed.
+  read_table <- function(texts, numbers) {
+    rows <- numbers[2L]
+    count <- numbers[3L]
+    columns <- vector("list", count)
+    label <- 2 + count
+    cell <- 3 + count
+    for (at in seq_len(count)) {
+      values <- if (rows > 0) numbers[(cell + 1):(cell + rows)] else double()
+      cell <- cell + rows
+      kind <- numbers[3L + at]
+      if (kind == INTEGER_COLUMN) {
+        if (!any(abs(values) > .Machine$integer.max, na.rm = TRUE)) values <- as.integer(values)
+      } else if (kind != REAL_COLUMN) {
+        values <- texts[label + 1 + values]
+        label <- label + kind
+      }
+      columns[[at]] <- values
+    }
+    attributes(columns) <- list(
+      names = texts[2L + seq_len(count)], class = "data.frame", row.names = .set_row_names(rows)
+    )
+    columns
+  }
+
+  write_table <- function(table) {
+    if (!is.null(table) && (!is.list(table) || length(table) > 0L && is.null(names(table)))) {
+      refuse("expected a data frame, but it returned an object of class ", class(table)[1L])
+    }
+    table <- unclass(table)
+    texts <- names(table)
+    rows <- max(0L, lengths(table, use.names = FALSE))
+    kinds <- rep.int(REAL_COLUMN, length(table))
+    cells <- vector("list", length(table))
+    for (at in seq_along(table)) {
+      column <- table[[at]]
+      if (is.object(column) && is.factor(column)) column <- as.character(column)
+      if (length(dim(column)) > 1L && ncol(column) != 1L || !is.atomic(column) ||
+            length(column) != rows && length(column) != 1L) {
+        refuse("the column `", texts[at], "` must hold one plain value for each row")
+      }
+      if (is.character(column)) {
+        labels <- unique.default(column[!is.na(column)])
+        texts <- c(texts, labels)
+        kinds[at] <- length(labels)
+        column <- match(column, labels) - 1L
+      } else if (is.integer(column) || is.logical(column)) {
+        kinds[at] <- INTEGER_COLUMN
+      } else if (!is.double(column)) {
+        refuse("the column `", texts[at], "` holds neither numbers nor text")
+      }
+      cells[[at]] <- rep_len(as.double(column), rows)
+    }
+    list(texts = texts, numbers = c(rows, length(table), kinds, unlist(cells, use.names = FALSE)))
+  }
+
+  write_draw <- function(draw) {
+    if (is.data.frame(draw)) draw <- list(data = draw)
+    if (!is.list(draw) || !is.list(draw[["data"]]) || !all(names(draw) %in% c("data", "truth"))) {
+      refuse("expected list(data = a data frame, truth = named numbers)")
+    }
+    truth <- draw[["truth"]]
+    # unlist() would add the name of a number to the name of its entry.
+    if (is.list(truth)) truth <- rapply(truth, function(x) if (length(x) == 1L) unname(x) else x)
+    if (length(truth) > 0L && (!is.numeric(truth) || is.null(names(truth)))) {
+      refuse("`truth` must be named numbers, such as c(beta.x = 0.7)")
+    }
+    data <- write_table(draw[["data"]])
+    truth <- write_table(list(parameter = as.character(names(truth)), truth = as.double(truth)))
+    list(texts = c(data$texts, truth$texts), numbers = c(data$numbers, truth$numbers))
+  }
+
+  # Pairs of a name and its path, for those that are there.
+  locate <- function(names) {
+    paths <- vapply(names, USE.NAMES = FALSE, FUN.VALUE = "", function(name) {
+      rest <- sub("^[^ ]+ ", "", name)
+      path <- if (startsWith(name, "file ")) rest else find.package(rest, quiet = TRUE)
+      if (length(path) == 1L && file.exists(path)) path else NA_character_
+    })
+    as.vector(rbind(names, paths)[, !is.na(paths)])
+  }
+
+  # R's own packages change only with its version.
+  reported <- paste("package", c(
+    "base", "compiler", "datasets", "graphics", "grDevices", "grid", "methods", "parallel",
+    "splines", "stats", "stats4", "tcltk", "tools", "utils"
+  ))
+  namespaces <- NULL
+  sourced <- character()
+  note_sourced <- function(file) {
+    if (is.character(file) && length(file) == 1L && file.exists(file)) {
+      path <- normalizePath(file)
+      if (startsWith(path, home)) path <- substring(path, nchar(home) + 1L)
+      if (!startsWith(path, tempdir())) sourced <<- c(sourced, paste("file", path))
+    }
+  }
+  home <- paste0(normalizePath("."), "/")
+
+  report_loaded <- function() {
+    now <- loadedNamespaces()
+    if (length(sourced) == 0L && identical(now, namespaces)) return()
+    new <- setdiff(c(paste("package", now), sourced), reported)
+    namespaces <<- now
+    sourced <<- character()
+    reported <<- c(reported, new)
+    if (length(new) > 0L) send(c("loaded", locate(new)))
+  }
+
+  warned <- character()
+  traceback <- ""
+  depth <- 0L
+
+  on_warning <- function(condition) {
+    level <- getOption("warn")
+    if (level < 2L) {
+      if (level >= 0L && length(warned) < 20L) warned <<- c(warned, conditionMessage(condition))
+      for (restart in computeRestarts(condition)) {
+        if (identical(restart[[1L]], "muffleWarning")) invokeRestart(restart)
+      }
+    }
+  }
+
+  on_error <- function(condition) {
+    calls <- sys.calls()
+    lines <- vapply(calls[-c(seq_len(depth), length(calls))], FUN.VALUE = "", function(call) {
+      source <- attr(call, "srcref")
+      place <- if (!is.null(source)) paste0(" at ", attr(source, "srcfile")$filename, ":", source[1L])
+      paste0("  ", substr(deparse(call, nlines = 1L), 1L, 200L), place, "\n")
+    })
+    lines <- utils::tail(lines[!startsWith(lines, "  .handleSimpleError")], 40L)
+    traceback <<- paste0(
+      "Traceback (most recent call last):\n", paste(lines, collapse = ""),
+      "Error: ", conditionMessage(condition), "\n"
+    )
+  }
+
+  # Returns the value of `code`, or else sends the error and returns NULL.
+  attempt <- function(code, failure, start = unclass(Sys.time())) {
+    force(start)
+    warned <<- character()
+    traceback <<- ""
+    tryCatch(
+      withCallingHandlers(code, warning = on_warning, error = on_error),
+      error = function(error) {
+        seconds <- unclass(Sys.time()) - start
+        if (inherits(error, "survmc_refusal")) traceback <<- ""
+        if (inherits(error, c("survmc_refusal", "packageNotFoundError"))) failure <- "fatal"
+        report_loaded()
+        message <- paste(trimws(c(conditionMessage(error), unique(warned))), collapse = "; ")
+        send(c(failure, message, traceback), seconds)
+        NULL
+      }
+    )
+  }
+
+  # The same few contexts come again and again.
+  context_texts <- character()
+  contexts <- list()
+  read_context <- function(text) {
+    at <- match(text, context_texts)
+    if (!is.na(at)) return(contexts[[at]])
+    kept <- seq_len(min(length(contexts), 100L))
+    context_texts <<- c(text, context_texts[kept])
+    contexts <<- c(list(eval(str2lang(text), baseenv())), contexts[kept])
+    contexts[[1L]]
+  }
+
+  answer <- function(texts, numbers) {
+    offered <- read_context(texts[2L])
+    offered$seed <- as.integer(numbers[1L])
+    fitting <- texts[1L] == "fit"
+    if (fitting) {
+      first <- quote(data)
+      offered$data <- read_table(texts, numbers)
+    } else {
+      first <- quote(scenario)
+      offered <- c(offered, offered$scenario[!names(offered$scenario) %in% names(offered)])
+    }
+    # The call names its arguments, so that a traceback or match.call() does not hold the data.
+    passed <- arguments[match(names(offered), names(arguments), 0L)]
+    if (takes_first && !names(arguments)[1L] %in% names(offered)) passed <- c(first, passed)
+    call <- as.call(c(symbol, passed))
+    scope <- list2env(offered, parent = holder)
+    set.seed(offered$seed)
+    if (globalenv()$.Random.seed[1L] != generator) {
+      suppressWarnings(set.seed(offered$seed, kinds[1L], kinds[2L], kinds[3L]))
+    }
+    # eval() takes two frames.
+    depth <<- sys.nframe() + 2L
+    start <- unclass(Sys.time())
+    value <- eval(call, scope)
+    seconds <- unclass(Sys.time()) - start
+    table <- if (fitting) write_table(value) else write_draw(value)
+    warnings <- if (length(warned) > 0L) paste(trimws(unique(warned)), collapse = "; ") else ""
+    list(texts = c("result", warnings, table$texts), numbers = c(seconds, table$numbers))
+  }
+
+  load_function <- function() {
+    for (reader in c("source", "sys.source")) {
+      tracer <- as.call(list(function(file) note_sourced(file), quote(if (!missing(file)) file)))
+      suppressMessages(trace(reader, tracer, print = FALSE, where = baseenv()))
+    }
+    lines <- readLines(script, warn = FALSE, encoding = "UTF-8")
+    lines <- sub("^\xef\xbb\xbf", "", lines, useBytes = TRUE)
+    Encoding(lines) <- ifelse(validUTF8(lines), "UTF-8", "latin1")[seq_along(lines)]
+    source <- srcfilecopy(script, lines)
+    code <- parse(text = lines, srcfile = source, keep.source = TRUE, encoding = "UTF-8")
+    set.seed(1L)
+    depth <<- sys.nframe() + 2L
+    eval(code, globalenv())
+    found <- get0(name, globalenv(), mode = "function", inherits = FALSE)
+    if (is.null(found)) refuse("the file defines no such function; name one with `function`")
+    found
+  }
+
+  user_function <- attempt(load_function(), "fatal")
+  if (is.null(user_function)) quit(save = "no")
+  symbol <- as.name(name)
+  holder <- new.env(parent = globalenv())
+  holder[[name]] <- user_function
+  arguments <- sapply(as.character(names(formals(user_function))), as.name, simplify = FALSE)
+  takes_first <- length(arguments) > 0L
+  # A generator that the file chose stays; one that a call chooses does not reach the next call.
+  set.seed(1L)
+  kinds <- RNGkind()
+  generator <- globalenv()$.Random.seed[1L]
+  report_loaded()
+  send(c("ready", R.version.string))
+
+  repeat {
+    header <- readBin(requests, "integer", 3L)
+    if (length(header) < 3L) break
+    bytes <- readBin(requests, "raw", header[2L])
+    texts <- readBin(bytes, "character", sum(bytes == as.raw(0L)))
+    Encoding(texts) <- "UTF-8"
+    numbers <- readBin(requests, "double", header[3L])
+    if (texts[1L] == "locate") {
+      send(c("located", locate(texts[-1L])))
+      next
+    }
+    reply <- attempt(answer(texts, numbers), "error")
+    if (!is.null(reply)) {
+      report_loaded()
+      send(reply$texts, reply$numbers)
+    }
+  }
+})

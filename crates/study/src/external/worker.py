@@ -1,0 +1,268 @@
+"""survmc's Python worker: reads the user's file, then answers requests until its input closes."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import json
+import os
+import platform
+import random
+import struct
+import sys
+import sysconfig
+import time
+import traceback
+import types
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+HEADER = struct.Struct("<4sii")
+REAL_COLUMN, INTEGER_COLUMN = -1, -2
+REQUESTS, REPLIES = os.fdopen(3, "rb"), os.fdopen(4, "wb")
+
+
+class Refusal(Exception):
+    """The function is missing, or returned something of the wrong shape."""
+
+
+def send(texts: Iterable[str], numbers: bytes = b"") -> None:
+    text = "".join([text.replace("\0", "") + "\0" for text in texts])
+    data = text.encode(errors="replace")
+    REPLIES.write(HEADER.pack(b"SMC1", len(data), len(numbers) // 8) + data + numbers)
+    REPLIES.flush()
+
+
+try:
+    import numpy as np
+    import pandas as pd  # type: ignore[import-untyped]
+except ImportError as missing:
+    send(["fatal", f"{sys.executable} needs pandas: {missing}", ""])
+    sys.exit()
+
+
+def doubles(values: Sequence[float]) -> bytes:
+    return struct.pack(f"<{len(values)}d", *values)
+
+
+def read_table(texts: list[str], numbers: Any) -> Any:
+    rows, count = int(numbers[0]), int(numbers[1])
+    cells = numbers[2 + count :].reshape(count, rows)
+    labels = texts[count:]
+    columns = {}
+    for name, kind, values in zip(texts, numbers[2 : 2 + count].tolist(), cells):
+        if kind >= 0:
+            choices = np.array([*labels[: int(kind)], None], dtype=object)
+            labels = labels[int(kind) :]
+            values = choices[np.nan_to_num(values, nan=kind).astype(np.intp)]
+        elif kind == INTEGER_COLUMN and not np.isnan(values).any():
+            values = values.astype(np.int64)
+        columns[name] = values
+    return pd.DataFrame(columns, copy=False)
+
+
+def write_column(name: object, column: Any, rows: int) -> tuple[int, list[str], bytes]:
+    """A column's kind, labels and cells."""
+    if column.ndim > 1 or column.size not in (1, rows):
+        raise Refusal(f"the column `{name}` must hold one plain value for each row")
+    if column.size != rows:
+        column = np.repeat(column, rows)
+    kind = column.dtype.kind
+    if kind in "fiub":
+        code = REAL_COLUMN if kind == "f" else INTEGER_COLUMN
+        return code, [], column.astype("<f8").tobytes()
+    labels: dict[str, int] = {}
+    cells: list[float] = []
+    has_numbers = False
+    for cell in column.ravel().tolist() if kind == "O" else column.ravel():
+        if isinstance(cell, str):
+            cells.append(labels.setdefault(cell, len(labels)))
+        elif cell is None or cell is pd.NA:
+            cells.append(np.nan)
+        elif isinstance(cell, (int, float, np.integer, np.floating, np.bool_)):
+            cells.append(float(cell))
+            has_numbers |= not np.isnan(cells[-1])
+        else:
+            raise Refusal(f"the column `{name}` holds neither numbers nor text")
+    if labels and has_numbers:
+        raise Refusal(f"the column `{name}` mixes numbers and text")
+    return len(labels) or REAL_COLUMN, list(labels), doubles(cells)
+
+
+def as_array(column: Any) -> Any:
+    # Without `object`, NumPy would turn the numbers of a mixed list into text.
+    return np.array(column, dtype=object) if isinstance(column, (list, tuple)) else np.asarray(column)
+
+
+def write_table(table: Any) -> tuple[list[str], bytes]:
+    if table is None:
+        table = {}
+    elif isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
+        table = pd.DataFrame(table)
+    if not isinstance(table, (pd.DataFrame, Mapping)):
+        raise Refusal(f"expected a data frame, but it returned a {type(table).__name__}")
+    columns = [(name, as_array(column)) for name, column in table.items()]
+    rows = max([column.size for _, column in columns], default=0)
+    texts = [str(name) for name, _ in columns]
+    kinds, cells = [rows, len(columns)], []
+    for name, column in columns:
+        kind, labels, values = write_column(name, column, rows)
+        kinds.append(kind)
+        texts += labels
+        cells.append(values)
+    return texts, doubles(kinds) + b"".join(cells)
+
+
+def flatten(truth: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in truth.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def write_draw(draw: Any) -> tuple[list[str], bytes]:
+    data, truth = None, None
+    if isinstance(draw, pd.DataFrame):
+        data, truth = draw, {}
+    elif isinstance(draw, tuple) and len(draw) == 2:
+        data, truth = draw
+    elif isinstance(draw, Mapping) and set(draw) <= {"data", "truth"}:
+        data, truth = draw.get("data"), draw.get("truth", {})
+    if data is None or not isinstance(truth, (Mapping, pd.Series)):
+        raise Refusal("expected (a data frame, a dict of true values)")
+    pairs = list(flatten(truth))
+    texts, numbers = write_table(data)
+    true_texts, true_numbers = write_table(
+        {"parameter": [name for name, _ in pairs], "truth": [value for _, value in pairs]}
+    )
+    return texts + true_texts, numbers + true_numbers
+
+
+def locate(names: Iterable[str]) -> list[str]:
+    """Pairs of a name and a path, for the top-level modules that are there."""
+    pairs = []
+    for name in names:
+        try:
+            spec = importlib.util.find_spec(name.removeprefix("module "))
+        except (ImportError, ValueError):
+            continue
+        if spec is not None:
+            origin = [spec.origin] if spec.has_location and spec.origin else []
+            for path in spec.submodule_search_locations or origin:
+                if os.path.exists(path):
+                    pairs += [name, path]
+    return pairs
+
+
+def is_standard(path: str) -> bool:
+    """Python's own modules change only with its version."""
+    inside = os.path.relpath(path, sysconfig.get_path("stdlib")).split(os.sep)[0]
+    return inside not in ("..", "site-packages", "dist-packages")
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.seen = {"__main__"}
+        self.module_count = 0
+        self.warned: dict[str, None] = {}
+        self.seconds = 0.0
+        self.function: Callable[..., Any]
+        self.arguments: list[str]
+
+    def on_warning(self, message: Warning | str, category: type[Warning], *_: Any) -> None:
+        if len(self.warned) < 20:
+            self.warned[f"{category.__name__}: {message}"] = None
+
+    def load(self) -> None:
+        path, name = os.environ["SURVMC_FILE"], os.environ["SURVMC_FUNCTION"]
+        sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+        module = types.ModuleType("survmc_script")
+        module.__file__ = os.path.abspath(path)
+        sys.modules[module.__name__] = module
+        # By default a warning shows only the first time, which would depend on the threads.
+        warnings.simplefilter("always", append=True)
+        warnings.showwarning = self.on_warning  # type: ignore[assignment]
+        random.seed(1)
+        np.random.seed(1)
+        with open(path, "rb") as file:
+            code = compile(file.read(), path, "exec", dont_inherit=True)
+        exec(code, module.__dict__)
+        if not callable(getattr(module, name, None)):
+            raise Refusal("the file defines no such function; name one with `function`")
+        self.function = getattr(module, name)
+        self.arguments = list(inspect.signature(self.function).parameters)
+
+    def report_loaded(self) -> None:
+        if len(sys.modules) == self.module_count:
+            return
+        new = {name.partition(".")[0] for name in list(sys.modules)} - self.seen
+        self.seen |= new
+        found = locate(f"module {name}" for name in sorted(new))
+        pairs = [pair for pair in zip(found[::2], found[1::2]) if not is_standard(pair[1])]
+        self.module_count = len(sys.modules)
+        if pairs:
+            send(["loaded", *(text for pair in pairs for text in pair)])
+
+    def answer(self, texts: list[str], numbers: Any) -> tuple[list[str], bytes]:
+        offered = json.loads(texts[1])
+        seed = offered["seed"] = int(numbers[0])
+        fitting = texts[0] == "fit"
+        if fitting:
+            first = offered["data"] = read_table(texts[2:], numbers[1:])
+        else:
+            first = offered["scenario"]
+            offered = {**first, **offered}
+        if "rng" in self.arguments:
+            offered["rng"] = np.random.default_rng(seed)
+        leading = [offered.get(name, first) for name in self.arguments[:1]]
+        named = {name: offered[name] for name in self.arguments[1:] if name in offered}
+        # The two generators are both Mersenne Twisters, but they spread a seed differently.
+        random.seed(seed)
+        np.random.seed(seed)
+        start = time.perf_counter()
+        try:
+            value = self.function(*leading, **named)
+        finally:
+            self.seconds = time.perf_counter() - start
+        table_texts, cells = write_table(value) if fitting else write_draw(value)
+        return ["result", "; ".join(self.warned), *table_texts], doubles([self.seconds]) + cells
+
+    def describe(self, error: BaseException, verb: str) -> tuple[list[str], bytes]:
+        if isinstance(error, Refusal):
+            return ["fatal", str(error), ""], b""
+        frames = error.__traceback__
+        while frames is not None and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next
+        lines = traceback.format_exception(type(error), error, frames)
+        message = "; ".join([f"{type(error).__name__}: {error}", *self.warned])
+        verb = "fatal" if isinstance(error, ImportError) else verb
+        return [verb, message, "".join(lines)], doubles([self.seconds])
+
+    def serve(self) -> None:
+        try:
+            self.load()
+        except (Exception, SystemExit) as error:
+            send(*self.describe(error, "fatal"))
+            return
+        self.report_loaded()
+        send(["ready", f"{platform.python_implementation()} {platform.python_version()}"])
+        while header := REQUESTS.read(HEADER.size):
+            _, text_bytes, count = HEADER.unpack(header)
+            texts = REQUESTS.read(text_bytes).decode().split("\0")[:-1]
+            numbers = np.frombuffer(bytearray(REQUESTS.read(8 * count)), "<f8")
+            if texts[0] == "locate":
+                send(["located", *locate(texts[1:])])
+                continue
+            self.warned.clear()
+            try:
+                reply = self.answer(texts, numbers)
+            except (Exception, SystemExit) as error:
+                reply = self.describe(error, "error")
+            self.report_loaded()
+            send(*reply)
+
+
+if __name__ == "__main__":
+    Worker().serve()
