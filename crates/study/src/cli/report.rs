@@ -1,10 +1,45 @@
 //! `survmc report`.
 
-use crate::{Error, Exit, Registry, Result};
+use std::path::PathBuf;
 
+use crate::{
+    Exit, Registry, Result,
+    report::{self, Input, Origin},
+    tables::Results,
+    terminal,
+};
+
+/// Write DIR/report.html, with its figures (SVG) and tables (CSV, Markdown, LaTeX) in DIR/report/.
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  survmc report results/model4
+  survmc report results/model4 --scenario 2,4")]
+pub(super) struct Args {
+    /// A results folder.
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Draw the single estimates (zip plots, distributions) of these scenarios [default: up to
+    /// four, among them the one with the worst coverage].
+    #[arg(long = "scenario", value_name = "S", value_delimiter = ',')]
+    scenarios: Vec<u32>,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit> {
-    Err(Error::input("this command is not built yet"))
+pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
+    let results = Results::open(&args.folder)?;
+    let study = results.outline();
+    let input = Input {
+        title: &study.name,
+        summaries: &results.summaries()?,
+        settings: &study.summary_settings(),
+        origin: Origin::Run(&results),
+        drawn: &args.scenarios,
+    };
+    let series = |scenario| results.series(scenario as usize);
+    let page = report::write(&input, series, &args.folder)?;
+    terminal::print(&format!("{}\n", page.display()))?;
+    if results.is_complete() {
+        return Ok(Exit::Done);
+    }
+    eprintln!("The results are partial, and the report says so.");
+    Ok(Exit::Incomplete)
 }

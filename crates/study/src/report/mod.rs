@@ -1,20 +1,137 @@
 //! From results to a paper: one HTML page, with its figures and tables as files.
+//!
+//! The tables and most figures need only the summaries. The estimates themselves are read for a
+//! few scenarios, so neither time nor the page's size grows with the rest.
 
-#[allow(dead_code)]
+mod design;
 mod figure;
+mod files;
+mod fits;
+mod grid;
+mod page;
+mod performance;
 pub mod plots;
+mod table;
 
-use std::{io::Write, path::Path};
+use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
+use rayon::prelude::*;
 
-use crate::{Error, Result};
+use crate::{
+    Result,
+    summary::{ScenarioSummary, Series, Settings},
+    tables::Results,
+};
+use figure::Figure;
+use grid::{Grid, Parameter, Sample};
+use table::Table;
 
-fn write_file(path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let mut file = AtomicWriteFile::open(path)?;
-        file.write_all(text.as_bytes())?;
-        file.commit()
+/// What a report is about.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    /// The page's title.
+    pub title: &'a str,
+    /// One entry per scenario, in order. Times may be left out.
+    pub summaries: &'a [ScenarioSummary],
+    /// How the summaries were made.
+    pub settings: &'a Settings,
+    /// Where the estimates came from.
+    pub origin: Origin<'a>,
+    /// The scenarios whose estimates are drawn one by one. If empty, the report chooses.
+    pub drawn: &'a [u32],
+}
+
+/// Where estimates came from.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// A study that survmc ran.
+    Run(&'a Results),
+    /// This file, written by any program.
+    Table(&'a Path),
+}
+
+/// Writes `folder/report.html`, and its figures and tables in `folder/report/`. Returns the
+/// page's path. `series` gives the estimates of the scenario with a given number.
+pub fn write(
+    input: &Input<'_>,
+    mut series: impl FnMut(u32) -> Result<Vec<Series>>,
+    folder: &Path,
+) -> Result<PathBuf> {
+    let grid = Grid::new(input);
+    let samples = (grid.drawn_scenarios()?.into_iter())
+        .map(|index| {
+            Ok(Sample::new(
+                &grid,
+                index,
+                series(input.summaries[index].scenario)?,
+            ))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    let results = |parameter: &Parameter| Section {
+        title: parameter.name.into(),
+        parts: (performance::tables(&grid, parameter).into_iter())
+            .chain(plots::of_parameter(&grid, parameter, &samples))
+            .collect(),
     };
-    write().map_err(Error::io("write", path))
+    let chapters = [
+        Chapter::new("Design", design::sections(&grid)),
+        Chapter::new("Results", grid.parameters.par_iter().map(results).collect()),
+        Chapter::new("Fits", fits::sections(&grid)?),
+        Chapter::new("Repeating the study", design::repeating(&grid)?),
+    ];
+    let (html, files) = page::render(&grid, &chapters)?;
+    files::save(folder, &html, &files)
+}
+
+struct Chapter<'a> {
+    title: &'static str,
+    sections: Vec<Section<'a>>,
+}
+
+impl<'a> Chapter<'a> {
+    fn new(title: &'static str, sections: Vec<Section<'a>>) -> Self {
+        Self { title, sections }
+    }
+}
+
+struct Section<'a> {
+    /// Empty if the chapter has no other section.
+    title: String,
+    parts: Vec<Part<'a>>,
+}
+
+enum Part<'a> {
+    Paragraph(String),
+    /// Shown prominently.
+    Warning(String),
+    /// Shown letter for letter.
+    Code(String),
+    Table(Caption, Table<'a>),
+    Figure(Caption, Figure),
+}
+
+/// What names a table or a figure.
+struct Caption {
+    /// The name of its files, without an extension.
+    name: String,
+    text: String,
+}
+
+impl Caption {
+    fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            text: text.into(),
+        }
+    }
+}
+
+/// `0.95` as `95%`.
+fn percent(share: f64) -> String {
+    format!("{}%", crate::summary::significant(100.0 * share, 6))
+}
+
+/// `1 fit`, `2 fits`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -21,6 +21,8 @@ enum Scale {
 pub struct Axis {
     pub start: f64,
     pub end: f64,
+    /// Whether its ticks are written, and not only drawn across the panel.
+    pub(super) labelled: bool,
     scale: Scale,
 }
 
@@ -45,6 +47,7 @@ impl Axis {
         Self {
             start: low - margin,
             end: high + margin,
+            labelled: true,
             scale: Scale::Linear,
         }
     }
@@ -64,6 +67,7 @@ impl Axis {
         Self {
             start: libm::exp10((logs.start - widening).max(-300.0)),
             end: libm::exp10((logs.end + widening).min(300.0)),
+            labelled: true,
             scale: Scale::Log,
         }
     }
@@ -73,14 +77,31 @@ impl Axis {
         Self {
             start,
             end,
+            labelled: true,
             scale: Scale::Named(ticks),
         }
     }
 
     /// Has one of `names` at each of 0, 1, …, from the top down.
     pub fn list(names: impl IntoIterator<Item = String>) -> Self {
-        let ticks: Vec<_> = (0..).map(f64::from).zip(names).collect();
+        const END: usize = 22;
+        let shorten = |name: String| match Vec::from_iter(name.chars()) {
+            letters if letters.len() > 2 * END + 1 => {
+                let (head, tail) = (&letters[..END], &letters[letters.len() - END..]);
+                head.iter().chain(&['…']).chain(tail).collect()
+            }
+            _ => name,
+        };
+        let ticks: Vec<_> = (0..)
+            .map(f64::from)
+            .zip(names.into_iter().map(shorten))
+            .collect();
         Self::named(ticks.len() as f64 - 0.4, -0.6, ticks)
+    }
+
+    pub fn unlabelled(mut self) -> Self {
+        self.labelled = false;
+        self
     }
 
     /// The axis with about `most` ticks at most, and never fewer than two unless it is named.

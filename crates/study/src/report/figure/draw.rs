@@ -7,7 +7,12 @@ use plotters::{
     style::text_anchor::{HPos, Pos, VPos},
 };
 
-use super::{Figure, INK, Key, Mark, Panel, Pen, Point, Row, Symbol, axis::Ticked};
+use super::{
+    Figure, INK, Key, Mark, Panel, Pen, Point, Row, Symbol,
+    axis::Ticked,
+    compact::compact,
+    text::{TEXT, text_width, wrap},
+};
 
 type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
@@ -15,7 +20,6 @@ type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 const WIDTH: f64 = 680.0;
 /// Plotters rounds to whole units, so a unit is a quarter of a pixel.
 const UNITS_PER_PIXEL: f64 = 4.0;
-const TEXT: f64 = 11.0;
 const TICK_TEXT: f64 = 10.0;
 const LINE_HEIGHT: f64 = 14.0;
 const GAP: f64 = 12.0;
@@ -30,40 +34,11 @@ fn font(size: f64, weight: FontStyle) -> FontDesc<'static> {
     FontDesc::new(FontFamily::SansSerif, size * UNITS_PER_PIXEL * 1.24, weight)
 }
 
-/// The viewer chooses the font, so this is a generous guess.
-fn text_width(text: &str, size: f64) -> f64 {
-    let width = |letter: char| match letter {
-        ' ' | '.' | ',' | ':' | 'i' | 'j' | 'l' | 't' | 'f' | 'r' | '-' | '(' | ')' => 0.35,
-        'm' | 'w' | 'A'..='Z' | '%' | '&' | '@' => 0.85,
-        '\u{2e80}'.. => 1.0,
-        _ => 0.6,
-    };
-    size * text.chars().map(width).sum::<f64>()
-}
-
-/// Breaks `text` into lines no wider than `width`, after a space or punctuation where it can.
-fn wrap(text: &str, width: f64) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    let mut add = |piece: &str| match lines.last_mut() {
-        Some(line) if text_width(line, TEXT) + text_width(piece.trim_end(), TEXT) <= width => {
-            line.push_str(piece);
-        }
-        _ => lines.push(piece.into()),
-    };
-    for word in text.split_inclusive([' ', '-', '_', ',', '[']) {
-        if text_width(word, TEXT) <= width {
-            add(word);
-        } else {
-            word.split_inclusive(|_| true).for_each(&mut add);
-        }
-    }
-    lines
-}
-
 /// Where the panels stand across the figure.
 struct Columns {
     /// Whether each panel needs its own labels on the y axis.
     own_labels: bool,
+    total: f64,
     label_width: f64,
     first: f64,
     width: f64,
@@ -84,9 +59,15 @@ impl Columns {
             + 8.0;
         let first = label_width + if figure.y_label.is_empty() { 2.0 } else { 20.0 };
         let between = GAP + if own_labels { label_width } else { 0.0 };
-        let stride = (WIDTH - GAP - first + between) / count;
+        let total = if figure.narrow && count == 1.0 {
+            WIDTH / 2.0
+        } else {
+            WIDTH
+        };
+        let stride = (total - GAP - first + between) / count;
         Self {
             own_labels,
+            total,
             label_width,
             first,
             width: (stride - between).max(GAP),
@@ -123,38 +104,30 @@ pub(super) fn svg(figure: &Figure) -> Drawn<String> {
     let mut document = String::new();
     let size = (units(WIDTH) as u32, 1 << 30);
     let canvas = SVGBackend::with_string(&mut document, size).into_drawing_area();
-    let height = draw_figure(&canvas, figure)?.ceil();
+    let columns = Columns::of(figure);
+    let (width, height) = (
+        columns.total,
+        draw_figure(&canvas, figure, &columns)?.ceil(),
+    );
     canvas.present()?;
     drop(canvas);
 
-    // Quotes in text are escaped, so these match only attributes, all of which are defaults.
-    let defaults = [
-        r#" opacity="1""#,
-        r#" font-family="sans-serif""#,
-        r#" stroke="none""#,
-        r#" stroke-width="1""#,
-    ];
     let body = document.split_once('\n').map_or("", |(_root, body)| body);
-    let body = defaults.iter().fold(body.to_owned(), |body, attribute| {
-        body.replace(attribute, "")
-    });
-    let not_xml = |c: char| c.is_control() && c != '\n' || matches!(c, '\u{fffe}' | '\u{ffff}');
-    let (across, down) = (units(WIDTH), units(height));
+    let (across, down) = (units(width), units(height));
     Ok(format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" \
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
          viewBox=\"0 0 {across} {down}\" font-family=\"Helvetica, Arial, sans-serif\" \
          stroke-linejoin=\"round\">\n<rect width=\"{across}\" height=\"{down}\" fill=\"white\"/>\n{}",
-        body.replace(not_xml, " ")
+        compact(body)
     ))
 }
 
 /// Returns the height used.
-fn draw_figure(canvas: &Canvas, figure: &Figure) -> Drawn<f64> {
-    let columns = Columns::of(figure);
-    let mut top = draw_legend(canvas, &figure.legend, columns.first)?;
+fn draw_figure(canvas: &Canvas, figure: &Figure, columns: &Columns) -> Drawn<f64> {
+    let mut top = draw_legend(canvas, &figure.legend, columns, 4.0)?;
     let first_top = top;
     for row in &figure.rows {
-        top = draw_row(canvas, row, &columns, top)?;
+        top = draw_row(canvas, row, columns, top)?;
     }
     let plain = font(TEXT, FontStyle::Normal);
     let upright = plain.transform(FontTransform::Rotate270);
@@ -166,7 +139,7 @@ fn draw_figure(canvas: &Canvas, figure: &Figure) -> Drawn<f64> {
         HPos::Center,
         (8.0, middle),
     )?;
-    let centre = (columns.first + WIDTH - GAP) / 2.0;
+    let centre = (columns.first + columns.total - GAP) / 2.0;
     write(
         canvas,
         &figure.x_label,
@@ -187,11 +160,17 @@ fn write(canvas: &Canvas, text: &str, font: &FontDesc, align: HPos, at: Point) -
 }
 
 /// Returns where the legend ends.
-fn draw_legend(canvas: &Canvas, legend: &[(Key, String)], left: f64) -> Drawn<f64> {
-    let (mut x, mut y) = (left, 10.0);
+fn draw_legend(
+    canvas: &Canvas,
+    legend: &[(Key, String)],
+    columns: &Columns,
+    top: f64,
+) -> Drawn<f64> {
+    let left = columns.first;
+    let (mut x, mut y) = (left, top + 8.0);
     for (key, text) in legend {
         let width = KEY_WIDTH + text_width(text, TEXT);
-        if x > left && x + width > WIDTH {
+        if x > left && x + width > columns.total {
             (x, y) = (left, y + LINE_HEIGHT + 2.0);
         }
         let at = |offset: f64| (units(x + offset), units(y));
@@ -203,15 +182,18 @@ fn draw_legend(canvas: &Canvas, legend: &[(Key, String)], left: f64) -> Drawn<f6
         write(canvas, text, &plain, HPos::Left, (x + KEY_WIDTH, y))?;
         x += width + GAP;
     }
-    Ok(if legend.is_empty() { 4.0 } else { y + GAP })
+    Ok(if legend.is_empty() { top } else { y + 8.0 })
 }
 
 /// Returns where the row ends.
 fn draw_row(canvas: &Canvas, row: &Row, columns: &Columns, mut top: f64) -> Drawn<f64> {
     let bold = font(TEXT, FontStyle::Bold);
-    for line in wrap(&row.heading, WIDTH - GAP - columns.first) {
+    for line in wrap(&row.heading, columns.total - GAP - columns.first) {
         write(canvas, &line, &bold, HPos::Left, (columns.first, top + 8.0))?;
         top += LINE_HEIGHT + 1.0;
+    }
+    for panel in &row.panels {
+        top = draw_legend(canvas, &panel.legend, columns, top)?;
     }
     let title = |panel: &Panel| wrap(&panel.title, columns.width + GAP / 2.0);
     let titles: Vec<_> = row.panels.iter().map(title).collect();
@@ -234,7 +216,7 @@ fn draw_row(canvas: &Canvas, row: &Row, columns: &Columns, mut top: f64) -> Draw
             )?;
         }
         let x = x_ticks(panel, columns.width);
-        let x_room = if x.ticks.is_empty() { 0.0 } else { 22.0 };
+        let x_room = if panel.x.labelled { 22.0 } else { 0.0 };
         let labelled = index == 0 || columns.own_labels;
         let y_room = if labelled { columns.label_width } else { 0.0 };
         let area = canvas.clone().shrink(
@@ -321,22 +303,5 @@ fn draw_symbol(canvas: &Canvas, (x, y): (i32, i32), symbol: Symbol) -> Drawn {
         canvas.draw(&Polygon::new(outline, style))
     } else {
         canvas.draw(&PathElement::new(outline, style))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn wrapping_keeps_every_letter_within_the_width() {
-        let text = "saem baseline=piecewise, anunbrokenwordthatislongerthanaline";
-        let lines = wrap(text, 80.0);
-        assert_eq!(lines.concat(), text);
-        assert!(
-            lines
-                .iter()
-                .all(|line| text_width(line.trim_end(), TEXT) <= 80.0)
-        );
     }
 }

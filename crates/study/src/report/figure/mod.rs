@@ -1,15 +1,17 @@
 //! A figure as data: rows of panels that hold marks. Only [`draw`] knows how they become SVG.
 
 mod axis;
+mod compact;
 mod draw;
 mod style;
+mod text;
 
 use std::path::Path;
 
 pub(super) use axis::Axis;
 pub(super) use style::{GREY, INK, Pen, Symbol, colour};
 
-use crate::{Error, Result};
+use crate::{Error, Result, store::Draft};
 
 /// A position on a panel's axes.
 pub(super) type Point = (f64, f64);
@@ -32,6 +34,8 @@ pub(super) struct Panel {
     pub x: Axis,
     pub y: Axis,
     pub marks: Vec<Mark>,
+    /// Written above the panel's row.
+    pub legend: Vec<(Key, String)>,
 }
 
 impl Panel {
@@ -41,6 +45,7 @@ impl Panel {
             x,
             y,
             marks: Vec::new(),
+            legend: Vec::new(),
         }
     }
 
@@ -103,6 +108,8 @@ pub struct Figure {
     pub(super) y_label: String,
     pub(super) rows: Vec<Row>,
     pub(super) legend: Vec<(Key, String)>,
+    /// Whether the figure is half as wide if it has only one column of panels.
+    pub(super) narrow: bool,
 }
 
 impl Figure {
@@ -127,6 +134,6 @@ impl Figure {
                 "this fit gives nothing to draw in {name}"
             )));
         }
-        super::write_file(path, &self.svg()?)
+        Draft::write_file(path, self.svg()?.as_bytes())
     }
 }

@@ -161,6 +161,7 @@ pub fn cluster_effects(effects: &Frame, level: f64) -> Figure {
                 format!("{}% interval", (level * 100.0) as f32),
             ),
         ],
+        narrow: true,
     }
 }
 

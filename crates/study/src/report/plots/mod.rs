@@ -1,7 +1,133 @@
 //! The figures of a report, and those of a single fit.
 
+mod cost;
+mod distribution;
 mod fit;
+mod lollipop;
+mod nested_loop;
+mod pairs;
+mod zip;
 
 pub use fit::{cluster_effects, cumulative_hazards, trace};
+use survmc_core::numerics::distributions::normal_quantile;
 
 pub use super::figure::Figure;
+use super::{
+    Caption, Part,
+    figure::{Axis, Panel, Row},
+    grid::{Grid, Parameter, Sample},
+};
+use crate::summary::{Measure, Value, quantile};
+
+/// What one figure is drawn from.
+struct Subject<'a> {
+    grid: &'a Grid<'a>,
+    parameter: &'a Parameter<'a>,
+    samples: &'a [Sample],
+}
+
+/// A figure and its caption, if the results have what it needs.
+type Plot = Option<(Figure, String)>;
+
+pub(super) fn of_parameter(
+    grid: &Grid<'_>,
+    parameter: &Parameter<'_>,
+    samples: &[Sample],
+) -> Vec<Part<'static>> {
+    let of = &Subject {
+        grid,
+        parameter,
+        samples,
+    };
+    let plots = [
+        ("lollipop-bias", lollipop::plot(of, Measure::Bias)),
+        ("lollipop-coverage", lollipop::plot(of, Measure::Coverage)),
+        ("zip", zip::plot(of)),
+        ("distribution", distribution::plot(of)),
+        ("nested-loop-bias", nested_loop::plot(of, Measure::Bias)),
+        ("nested-loop-rmse", nested_loop::plot(of, Measure::Rmse)),
+        (
+            "nested-loop-coverage",
+            nested_loop::plot(of, Measure::Coverage),
+        ),
+        ("error-against-time", cost::plot(of)),
+        ("method-against-method", pairs::plot(of)),
+    ];
+    let part = |(kind, plot): (&str, Plot)| {
+        let (figure, text) = plot.filter(|(figure, _)| !figure.rows.is_empty())?;
+        let name = format!("{kind}-{}", parameter.slug);
+        Some(Part::Figure(Caption::new(name, text), figure))
+    };
+    plots.into_iter().filter_map(part).collect()
+}
+
+impl Subject<'_> {
+    /// The value of `measure` for a perfect method.
+    fn target(&self, measure: Measure) -> f64 {
+        match measure {
+            Measure::Coverage => self.grid.input.settings.level,
+            _ => 0.0,
+        }
+    }
+
+    fn axis_label(&self, measure: Measure) -> String {
+        format!("{} of {}", measure.title(), self.parameter.name)
+    }
+
+    fn scenario_label(&self, scenario: usize) -> String {
+        let label = self.grid.label(&self.grid.scenarios()[scenario]);
+        label.replace(" = ", "\u{a0}=\u{a0}")
+    }
+
+    /// Ends the caption of a figure that has only some of the scenarios.
+    fn selection(&self) -> String {
+        let (drawn, all) = (self.samples.len(), self.grid.scenarios().len());
+        match self.grid.input.drawn.is_empty() {
+            _ if drawn == all => String::new(),
+            true => format!(
+                " Of the {all} scenarios, the {drawn} shown include the first and the one with \
+                 the worst coverage of any parameter."
+            ),
+            false => format!(" The figure has {drawn} of the {all} scenarios."),
+        }
+    }
+
+    /// Rows of panels under each drawn scenario's heading, or side by side if each has only one.
+    fn by_scenario(&self, height: f64, panels: impl Fn(&Sample) -> Vec<Panel>) -> Vec<Row> {
+        let groups = self.samples.iter();
+        let groups = groups.map(|sample| (self.scenario_label(sample.scenario), panels(sample)));
+        let groups: Vec<_> = groups.collect();
+        if groups.iter().any(|(_, panels)| panels.len() > 1) {
+            let rows = |(label, panels): &(String, Vec<_>)| Row::wrap(label, panels, 4, height);
+            return groups.iter().flat_map(rows).collect();
+        }
+        let titled = groups.into_iter().filter_map(|(label, mut panels)| {
+            let mut panel = panels.pop()?;
+            panel.title = format!("{label}\n{}", panel.title);
+            Some(panel)
+        });
+        Row::wrap("", &titled.collect::<Vec<_>>(), 4, height)
+    }
+}
+
+/// The ends of a 95% Monte Carlo interval.
+fn interval(measure: Measure, found: Value) -> [f64; 2] {
+    let (least, greatest) = measure.range();
+    let reach = normal_quantile(0.975) * found.mcse;
+    [found.value - reach, found.value + reach].map(|end| end.clamp(least, greatest))
+}
+
+/// The central 99% of `values`, so that a wild estimate does not flatten the rest.
+fn bulk(values: impl Iterator<Item = f64>) -> [f64; 2] {
+    let mut values: Vec<_> = values.filter(|value| value.is_finite()).collect();
+    [0.005, 0.995].map(|share| quantile(&mut values, share))
+}
+
+/// An axis for values of `measure`, which also holds `target`.
+fn measure_axis(measure: Measure, values: impl Iterator<Item = f64>, target: f64) -> Axis {
+    let mut axis = Axis::linear(values.chain([target]));
+    if measure.is_share() {
+        axis.end = axis.end.min(1.0 + 0.04 * (1.0 - axis.start));
+    }
+    axis
+}

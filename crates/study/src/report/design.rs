@@ -1,0 +1,409 @@
+//! The study in words: aims, data generation, estimands, methods and performance measures.
+
+use std::{collections::BTreeSet, fs};
+
+use indexmap::IndexSet;
+
+use super::{
+    Caption, Origin, Part, Section, counted,
+    grid::{Grid, Parameter, level},
+    percent,
+    table::{Cell, Table},
+};
+use crate::{
+    Error, Result,
+    store::quoted,
+    summary::{Measure, significant},
+    tables::Results,
+};
+
+pub(super) fn sections<'a>(grid: &Grid<'a>) -> Vec<Section<'a>> {
+    let section = |title: &str, parts| Section {
+        title: title.into(),
+        parts,
+    };
+    vec![
+        section("Aims", aims(grid)),
+        section("Data generation", generation(grid)),
+        section("Estimands", estimands(grid)),
+        section("Methods", methods(grid)),
+        section("Performance measures", measures(grid)),
+    ]
+}
+
+/// `a, b and c`, cut short if it is long.
+fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    const LONGEST: usize = 12;
+    let mut items: Vec<String> = items.into_iter().map(|item| item.as_ref().into()).collect();
+    let last = match items.len() {
+        count if count > LONGEST => {
+            items.truncate(LONGEST - 2);
+            format!("{} more", count - items.len())
+        }
+        _ => items.pop().unwrap_or_default(),
+    };
+    match items.is_empty() {
+        true => last,
+        false => format!("{} and {last}", items.join(", ")),
+    }
+}
+
+fn aims<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
+    let mut parts = Vec::new();
+    if let Origin::Run(results) = grid.input.origin {
+        let records = results.tables.scenarios.iter();
+        let done: u64 = records
+            .clone()
+            .map(|each| u64::from(each.replications))
+            .sum();
+        let wanted: u64 = records.map(|each| u64::from(each.wanted)).sum();
+        if !results.is_complete() {
+            parts.push(Part::Warning(format!(
+                "These results are partial: they hold {done} of the study's {wanted} replications."
+            )));
+        }
+        parts.extend(results.outline().aims.clone().map(Part::Paragraph));
+    }
+    let parameters = grid.parameters.iter().map(|parameter| parameter.name);
+    parts.push(Part::Paragraph(format!(
+        "The study measures how well {} {} {} in {}.",
+        list(&grid.methods),
+        if grid.methods.len() == 1 {
+            "estimates"
+        } else {
+            "estimate"
+        },
+        if grid.parameters.is_empty() {
+            "its parameters".into()
+        } else {
+            list(parameters)
+        },
+        counted(grid.scenarios().len() as u64, "scenario"),
+    )));
+    parts
+}
+
+fn generation<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
+    let mut text = Vec::new();
+    let results = match grid.input.origin {
+        Origin::Run(results) => Some(results),
+        Origin::Table(path) => {
+            let name = path.file_name().unwrap_or_default().display();
+            text.push(format!(
+                "The estimates were read from {name}, which does not say how the data arose."
+            ));
+            None
+        }
+    };
+    if let Some(first) = results.and_then(|results| results.outline().scenarios.first()) {
+        let opening = if grid.scenarios().len() > 1 {
+            "Scenario 1 is as follows. "
+        } else {
+            ""
+        };
+        text.extend(
+            (!first.description.is_empty()).then(|| format!("{opening}{}", first.description)),
+        );
+    }
+    if !grid.factors.is_empty() {
+        let factors = grid.factors.iter();
+        let levels = factors
+            .clone()
+            .map(|(key, levels)| format!("{key} ({})", list(levels)));
+        let crossed = factors
+            .map(|(_, levels)| levels.len())
+            .try_fold(1, usize::checked_mul);
+        let is_factorial = grid.factors.len() > 1 && crossed == Some(grid.scenarios().len());
+        let ending = if is_factorial {
+            ", in every combination"
+        } else {
+            ""
+        };
+        text.push(format!("The scenarios differ in {}{ending}.", list(levels)));
+    }
+    text.extend(results.map(sampling));
+    let mut parts: Vec<_> = text.into_iter().map(Part::Paragraph).collect();
+    if results.is_some() || !grid.factors.is_empty() {
+        parts.push(scenario_table(grid, results));
+    }
+    parts
+}
+
+/// How many data sets there are, what they share, and how much of them is censored.
+fn sampling(results: &Results) -> String {
+    let span = |values: Vec<f64>, show: &dyn Fn(f64) -> String| {
+        let ends = [f64::min, f64::max].map(|end| values.iter().copied().reduce(end).map(show));
+        let ends: IndexSet<_> = ends.into_iter().flatten().collect();
+        (!ends.is_empty()).then(|| Vec::from_iter(ends).join(" to "))
+    };
+    let (study, records) = (results.outline(), &results.tables.scenarios);
+    let replications = records
+        .iter()
+        .map(|each| each.replications.into())
+        .collect();
+    let mut text = format!(
+        "Replications of each scenario: {}. The methods were fitted to the same data sets.",
+        span(replications, &|count| count.to_string()).unwrap_or_default(),
+    );
+    if study.precision.is_some() {
+        text += " A scenario stopped once its Monte Carlo errors were as small as the study asks.";
+    }
+    if !study.common_random_numbers.is_empty() {
+        let keys = list(&study.common_random_numbers);
+        text += &format!(" Scenarios that differ only in {keys} share their random numbers.");
+    }
+    let censored = records
+        .iter()
+        .filter_map(|each| each.data.get("share_censored"));
+    let show = |share: f64| format!("{:.1}%", 100.0 * share);
+    if let Some(shares) = span(censored.copied().collect(), &show) {
+        text += &format!(" On average {shares} of a data set's times were censored.");
+    }
+    text
+}
+
+fn scenario_table<'a>(grid: &Grid<'a>, results: Option<&Results>) -> Part<'a> {
+    let records = results.map_or(&[][..], |results| &results.tables.scenarios);
+    let diagnostics: BTreeSet<_> = records.iter().flat_map(|each| each.data.keys()).collect();
+    let headings: Vec<_> = diagnostics.iter().map(|name| heading(name)).collect();
+    let is_taken = |key: &str| {
+        ["scenario", "replications"].contains(&key) || diagnostics.iter().any(|name| *name == key)
+    };
+    let names = grid.factors.keys();
+    let names = names.map(|key| format!("{}{key}", if is_taken(key) { "design." } else { "" }));
+    let names: Vec<_> = names.collect();
+    let mut table = Table::default();
+    for (index, scenario) in grid.scenarios().iter().enumerate() {
+        let mut cells = vec![(
+            "scenario",
+            "Scenario",
+            Cell::Count(scenario.scenario.into()),
+        )];
+        for (name, key) in names.iter().zip(grid.factors.keys()) {
+            cells.push((name, key, level(scenario, key).into()));
+        }
+        if let Some(record) = records.get(index) {
+            let count = Cell::Count(record.replications.into());
+            cells.push(("replications", "Replications", count));
+            for (name, heading) in diagnostics.iter().zip(&headings) {
+                let mean = record.data.get(*name).copied().unwrap_or(f64::NAN);
+                cells.push((
+                    name,
+                    heading,
+                    Cell::number(mean, if mean < 100.0 { 3 } else { 5 }),
+                ));
+            }
+        }
+        table.row(None, cells);
+    }
+    let text = match diagnostics.is_empty() {
+        true => "The scenarios.",
+        false => "The scenarios, with the means observed over their data sets.",
+    };
+    Part::Table(Caption::new("scenarios", text), table)
+}
+
+/// `share_censored` as `Share censored`.
+pub(super) fn heading(name: &str) -> String {
+    let mut heading = name.replace('_', " ");
+    if let Some(first) = heading.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    heading
+}
+
+fn estimands<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
+    let is_run = matches!(grid.input.origin, Origin::Run(_));
+    let mut table = Table::default();
+    for parameter in &grid.parameters {
+        let meaning = meaning(parameter.name).filter(|_| is_run);
+        table.row(
+            None,
+            [
+                ("parameter", "Parameter", parameter.name.into()),
+                (
+                    "meaning",
+                    "Meaning",
+                    meaning.map_or(Cell::Empty, Cell::Text),
+                ),
+                ("truth", "True values", Cell::Text(true_values(parameter))),
+            ],
+        );
+    }
+    if table.is_empty() {
+        return vec![Part::Paragraph("No fit gave an estimate.".into())];
+    }
+    let text = "The estimands. Where a method has no true value, it has no bias or coverage.";
+    vec![Part::Table(Caption::new("estimands", text), table)]
+}
+
+fn true_values(parameter: &Parameter<'_>) -> String {
+    let describe = |each: &&crate::summary::Performance| match each.get(Measure::Bias) {
+        _ if !each.truth.is_nan() => Some(significant(each.truth, 6)),
+        Some(_) => Some("one for each replication".into()),
+        None => None,
+    };
+    let values: IndexSet<_> = parameter.cells.values().filter_map(describe).collect();
+    match values.is_empty() {
+        true => "none".into(),
+        false => list(values),
+    }
+}
+
+/// What the results' names for parameters stand for.
+fn meaning(parameter: &str) -> Option<String> {
+    let (family, rest) = parameter.split_once('.')?;
+    let effect = |name: &str| match name {
+        "intercept" => "the random intercept".to_owned(),
+        _ => format!("the random slope of {name}"),
+    };
+    Some(match (family, rest.split_once(['.', '@'])) {
+        ("beta", _) => format!("Log hazard ratio of {rest}, given the design's other terms"),
+        ("var", _) => format!("Variance of {} on the log hazard", effect(rest)),
+        ("cov", Some((a, b))) => format!("Covariance of {} and {}", effect(a), effect(b)),
+        ("frailty", None) if rest == "var" => "Variance of the frailty, whose mean is 1".into(),
+        ("baseline", _) => format!("The baseline hazard's {rest}"),
+        ("baselines", Some((stratum, key))) => {
+            format!("The baseline hazard's {key} in stratum {stratum}")
+        }
+        ("gamma", Some((stratum, term))) => {
+            format!("Log odds of stratum {stratum} against the first: {term}")
+        }
+        ("cumhaz", _) => {
+            let (stratum, time) = rest.rsplit_once('@')?;
+            format!("Cumulative baseline hazard of stratum {stratum} at time {time}")
+        }
+        _ => return None,
+    })
+}
+
+fn methods<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
+    let mut parts = Vec::new();
+    if let Origin::Run(results) = grid.input.origin {
+        let study = results.outline();
+        let mut table = Table::default();
+        for (index, method) in study.methods.iter().enumerate() {
+            let analyses = study.scenarios.iter().flat_map(|each| &each.analyses);
+            let formulas: IndexSet<_> = (analyses.filter(|each| each.method == index))
+                .map(|each| each.model.formula.to_string())
+                .collect();
+            table.row(
+                None,
+                [
+                    ("method", "Method", Cell::from(&*method.name)),
+                    ("kind", "Kind", Cell::from(&*method.kind)),
+                    ("formula", "Formula", Cell::Code(list(formulas))),
+                    (
+                        "settings",
+                        "Settings",
+                        Cell::from(&*settings(&method.settings)),
+                    ),
+                ],
+            );
+        }
+        let text = "The methods, with the formulas that they fitted and their settings.";
+        parts.push(Part::Table(Caption::new("methods", text), table));
+    } else {
+        parts.push(Part::Paragraph(format!(
+            "The file holds estimates by {}.",
+            list(&grid.methods)
+        )));
+    }
+    if grid.methods.len() > 1 {
+        let reference = grid.methods[grid.reference()];
+        parts.push(Part::Paragraph(format!(
+            "The other methods are compared with {reference}."
+        )));
+    }
+    parts
+}
+
+/// `baseline = weibull, nodes = 9`.
+fn settings(value: &serde_json::Value) -> String {
+    use serde_json::Value::{Object, String};
+    let entries = value.as_object().into_iter().flatten();
+    let entries = entries.filter_map(|(key, value)| match value {
+        String(text) => Some(format!("{key} = {text}")),
+        Object(_) => Some(settings(value))
+            .filter(|inner| !inner.is_empty())
+            .map(|inner| format!("{key} = {{ {inner} }}")),
+        _ if value.is_null() || value.as_array().is_some_and(Vec::is_empty) => None,
+        _ => Some(format!("{key} = {value}")),
+    });
+    entries.collect::<Vec<_>>().join(", ")
+}
+
+fn measures<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
+    let settings = grid.input.settings;
+    let definitions = format!(
+        "Bias is the mean of the estimate minus the true value. The empirical SE is the standard \
+         deviation of the estimates, and RMSE the root mean squared error. The model SE is the root \
+         mean square of the method's own standard errors; its relative error is model SE / \
+         empirical SE − 1. Coverage is the share of {} intervals that hold the true value. Power, \
+         or type I error where the null value is true, is the share of tests that reject at the {} \
+         level. Relative precision is the reference method's variance over the method's, minus 1.",
+        percent(settings.level),
+        percent(1.0 - settings.level),
+    );
+    let rows = match settings.common_replications {
+        true => "A replication counts only if every method gave a usable estimate in it.",
+        false => "A fit with no usable estimate is left out of its own method's measures.",
+    };
+    let errors = format!(
+        "Measures follow Morris, White and Crowther (2019, Statistics in Medicine), with Monte \
+         Carlo standard errors that do not assume normal estimates. Shares and relative measures \
+         are fractions. {rows}"
+    );
+    vec![Part::Paragraph(definitions), Part::Paragraph(errors)]
+}
+
+/// The arguments that give `survmc run` or `survmc replay` the study as it was run.
+pub(super) fn study_arguments(results: &Results) -> String {
+    let mut words: Vec<_> = results.manifest.arguments.iter().map(quoted).collect();
+    let copy = results.study_file();
+    let original = results.manifest.arguments.first();
+    let original = original.and_then(|path| fs::read(path).ok());
+    // The original is the better one to name, because the user's scripts lie beside it.
+    if original.is_none() || original != fs::read(&copy).ok() {
+        words.splice(..words.len().min(1), [quoted(copy)]);
+    }
+    words.join(" ")
+}
+
+pub(super) fn repeating<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
+    let Origin::Run(results) = grid.input.origin else {
+        return Ok(Vec::new());
+    };
+    let (manifest, path) = (&results.manifest, results.study_file());
+    let text = fs::read(&path).map_err(Error::io("read", &path))?;
+    let parts = vec![
+        Part::Paragraph(format!(
+            "The study was run by survmc {} with the seed {}, on {} ({}). With that version, this \
+             command gives the same estimates on any number of threads:",
+            manifest.version, manifest.study.seed, manifest.machine.os, manifest.machine.arch
+        )),
+        Part::Code(format!("survmc run {}", study_arguments(results))),
+        Part::Paragraph("The study file:".into()),
+        Part::Code(String::from_utf8_lossy(&text).into()),
+    ];
+    let title = String::new();
+    Ok(vec![Section { title, parts }])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_read_as_english() {
+        assert_eq!(list(["a"]), "a");
+        assert_eq!(list(["a", "b", "c"]), "a, b and c");
+        assert!(list((1..=40).map(|n| n.to_string())).ends_with("9, 10 and 30 more"));
+    }
+
+    #[test]
+    fn settings_leave_out_what_is_unset() {
+        let value = serde_json::json!({"a": "efron", "b": null, "c": {"cuts": [1, 2]}, "d": {}});
+        assert_eq!(settings(&value), "a = efron, c = { cuts = [1,2] }");
+    }
+}

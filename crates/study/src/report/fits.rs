@@ -1,0 +1,270 @@
+//! How long the fits took, and which of them failed.
+
+use indexmap::{IndexMap, IndexSet};
+use rayon::prelude::*;
+use survmc_core::{Name, Status};
+
+use super::{
+    Caption, Origin, Part, Section, counted,
+    design::{heading, study_arguments},
+    grid::Grid,
+    performance::PARENTHESES,
+    table::{Cell, Table},
+};
+use crate::{
+    Result,
+    store::quoted,
+    summary::{Measure, ScenarioSummary, Value, statistics::Moments},
+    tables::{FitRow, Results},
+};
+
+/// Past this many, a cause's failed fits are counted and not listed.
+const MOST_LISTED: usize = 200;
+
+/// Failed fits of one method with one status, and a message that differs only in its numbers.
+#[derive(Default)]
+struct Cause {
+    count: u64,
+    /// The first fits, each with its scenario.
+    listed: Vec<(u32, FitRow)>,
+}
+
+type Causes = IndexMap<(Name, Status, String), Cause>;
+
+/// What one scenario's rows of `fits.parquet` add to its summary.
+struct Scanned {
+    /// The Monte Carlo error of each method's mean time, in seconds.
+    time_errors: IndexMap<Name, f64>,
+    causes: Causes,
+}
+
+fn scan(results: &Results, scenario: &ScenarioSummary) -> Result<Scanned> {
+    let mut times: IndexMap<Name, Vec<f64>> = IndexMap::new();
+    let mut causes = Causes::new();
+    for fit in results.fits(scenario.scenario as usize)? {
+        if fit.seconds.is_finite() {
+            times
+                .entry(fit.method.clone())
+                .or_default()
+                .push(fit.seconds);
+        }
+        if !fit.status.is_usable() {
+            let wording = fit
+                .message
+                .replace(|c: char| c.is_ascii_digit() || ".-+".contains(c), "");
+            let cause = causes
+                .entry((fit.method.clone(), fit.status, wording))
+                .or_default();
+            cause.count += 1;
+            if cause.listed.len() < MOST_LISTED {
+                cause.listed.push((scenario.scenario, fit));
+            }
+        }
+    }
+    let error = |(method, times): (Name, Vec<f64>)| (method, Moments::of(times.into_iter()).se());
+    Ok(Scanned {
+        time_errors: times.into_iter().map(error).collect(),
+        causes,
+    })
+}
+
+pub(super) fn sections<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
+    let section = |title: &str, parts| Section {
+        title: title.into(),
+        parts,
+    };
+    let Origin::Run(results) = grid.input.origin else {
+        return Ok(vec![section("Failures", missing_estimates(grid))]);
+    };
+    let scanned = (grid.scenarios().par_iter())
+        .map(|scenario| scan(results, scenario))
+        .collect::<Result<Vec<_>>>()?;
+    let run_time = run_time(grid, &scanned);
+    let mut causes = Causes::new();
+    for (key, found) in scanned.into_iter().flat_map(|each| each.causes) {
+        let cause = causes.entry(key).or_default();
+        cause.count += found.count;
+        let room = MOST_LISTED - cause.listed.len();
+        cause.listed.extend(found.listed.into_iter().take(room));
+    }
+    causes.sort_by_key(|key, cause| (grid.methods.get_index_of(&*key.0), !cause.count));
+    let mut failures = outcomes(grid);
+    if !causes.is_empty() {
+        failures.extend(failed_fits(&causes, &study_arguments(results)));
+        failures.push(failures_by_scenario(grid));
+    }
+    Ok(vec![
+        section("Failures", failures),
+        section("Run time", vec![run_time]),
+    ])
+}
+
+fn run_time<'a>(grid: &Grid<'a>, scanned: &[Scanned]) -> Part<'a> {
+    let mut table = Table::default();
+    for (scenario, scanned) in grid.scenarios().iter().zip(scanned) {
+        for each in &scenario.timing {
+            let mean = scanned.time_errors.get(&each.method).map(|mcse| Value {
+                value: 1e3 * each.mean_seconds,
+                mcse: 1e3 * mcse,
+                n: each.fits,
+            });
+            table.row(
+                Some(scenario),
+                [
+                    ("method", "Method", Cell::from(&*each.method)),
+                    ("fits", "Fits", Cell::Count(each.fits)),
+                    ("mean_ms", "Mean", mean.into()),
+                    (
+                        "median_ms",
+                        "Median",
+                        Cell::number(1e3 * each.median_seconds, 3),
+                    ),
+                    (
+                        "p95_ms",
+                        "95th percentile",
+                        Cell::number(1e3 * each.p95_seconds, 3),
+                    ),
+                ],
+            );
+        }
+    }
+    let text = format!("The time of one fit in milliseconds, failed fits included. {PARENTHESES}");
+    Part::Table(Caption::new("run-time", text), table)
+}
+
+/// How many of each method's fits ended in each way.
+fn outcomes<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
+    let timings = || grid.scenarios().iter().flat_map(|each| &each.timing);
+    let headings = Status::ALL.map(|status| heading(status.as_str()).replace(" se", " SE"));
+    let mut table = Table::default();
+    for method in &grid.methods {
+        let own = || timings().filter(|each| &*each.method == *method);
+        let counts = Status::ALL.iter().zip(&headings).map(|(status, heading)| {
+            let count = own().map(|each| each.count(*status)).sum();
+            (status.as_str(), heading.as_str(), Cell::Count(count))
+        });
+        let first = ("method", "Method", Cell::from(*method));
+        table.row(None, [first].into_iter().chain(counts));
+    }
+    let fits: u64 = timings().map(|each| each.fits).sum();
+    let text = match fits - timings().map(|each| each.usable()).sum::<u64>() {
+        0 => format!("No fit failed, out of {fits}."),
+        failed => format!(
+            "{} of {fits} failed. None was drawn again.",
+            counted(failed, "fit")
+        ),
+    };
+    let caption = "How the fits ended, over all scenarios. The first three outcomes count in the \
+                   performance measures, and the rest are failures.";
+    vec![
+        Part::Paragraph(text),
+        Part::Table(Caption::new("outcomes", caption), table),
+    ]
+}
+
+fn failed_fits<'a>(causes: &Causes, study: &str) -> [Part<'a>; 2] {
+    let replay = |(scenario, fit): &(u32, FitRow)| {
+        let (replication, method) = (fit.replication, quoted(&*fit.method));
+        // Joined by `=`, a name that starts with a hyphen is not taken for an option.
+        let joint = if fit.method.starts_with('-') {
+            '='
+        } else {
+            ' '
+        };
+        let command = format!(
+            "survmc replay {study} --scenario {scenario} --replication {replication} \
+             --method{joint}{method}"
+        );
+        ("replay", "To repeat the fit", Cell::Code(command))
+    };
+    let (mut by_cause, mut each_fit) = (Table::default(), Table::default());
+    for ((method, status, _), cause) in causes {
+        let method = ("method", "Method", Cell::from(&**method));
+        let status = ("status", "Status", Cell::from(status.as_str()));
+        let first = &cause.listed[0];
+        let message = ("message", "Cause", Cell::from(&*first.1.message));
+        let count = ("fits", "Fits", Cell::Count(cause.count));
+        by_cause.row(
+            None,
+            [
+                method.clone(),
+                status.clone(),
+                count,
+                message,
+                replay(first),
+            ],
+        );
+        for listed in &cause.listed {
+            let message = ("message", "Cause", Cell::from(&*listed.1.message));
+            each_fit.row(
+                None,
+                [method.clone(), status.clone(), message, replay(listed)],
+            );
+        }
+    }
+    let by_cause_text = "Failures by method and cause. The message and the command are those of \
+                         the first such fit.";
+    let each_fit_text = match causes
+        .values()
+        .any(|cause| cause.count > MOST_LISTED as u64)
+    {
+        true => format!("The first {MOST_LISTED} failed fits of each cause; fits.parquet has all."),
+        false => "Every failed fit.".into(),
+    };
+    [
+        Part::Table(Caption::new("failures", by_cause_text), by_cause),
+        Part::Table(Caption::new("failed-fits", each_fit_text), each_fit),
+    ]
+}
+
+fn failures_by_scenario<'a>(grid: &Grid<'a>) -> Part<'a> {
+    let mut table = Table::default();
+    for scenario in grid.scenarios() {
+        for each in scenario
+            .timing
+            .iter()
+            .filter(|each| each.usable() < each.fits)
+        {
+            let cells = [
+                ("method", "Method", Cell::from(&*each.method)),
+                ("fits", "Fits", Cell::Count(each.fits)),
+                ("failed", "Failed", Cell::Count(each.fits - each.usable())),
+            ];
+            table.row(Some(scenario), cells);
+        }
+    }
+    let text = "Failures by scenario, for the methods that had any.";
+    Part::Table(Caption::new("failures-by-scenario", text), table)
+}
+
+/// For another program's estimates, whose failures are rows with no estimate.
+fn missing_estimates<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
+    let mut table = Table::default();
+    let mut methods = IndexSet::new();
+    for scenario in grid.scenarios() {
+        for each in &scenario.performance {
+            let usable = each.get(Measure::Convergence);
+            if let Some(usable) = usable.filter(|usable| usable.value < 1.0) {
+                let missing = ((1.0 - usable.value) * usable.n as f64).round() as u64;
+                let cells = [
+                    ("method", "Method", Cell::from(&*each.method)),
+                    ("parameter", "Parameter", Cell::from(&*each.parameter)),
+                    ("replications", "Replications", Cell::Count(usable.n)),
+                    ("missing", "No usable estimate", Cell::Count(missing)),
+                ];
+                table.row(Some(scenario), cells);
+                methods.insert(&each.method);
+            }
+        }
+    }
+    if table.is_empty() {
+        return vec![Part::Paragraph(
+            "No fit failed: every row has a usable estimate.".into(),
+        )];
+    }
+    let text = format!(
+        "Failed fits, which {} had.",
+        counted(methods.len() as u64, "method")
+    );
+    vec![Part::Table(Caption::new("failures", text), table)]
+}

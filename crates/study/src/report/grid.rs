@@ -1,0 +1,213 @@
+//! The summaries arranged by parameter, scenario and method, as tables and figures read them.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Input, Origin};
+use crate::{
+    Error, Result,
+    summary::{self, Measure, Performance, Row, ScenarioSummary, Series, Value},
+};
+
+pub(super) struct Grid<'a> {
+    pub input: Input<'a>,
+    /// A method's position here gives its colour in every figure.
+    pub methods: IndexSet<&'a str>,
+    pub parameters: Vec<Parameter<'a>>,
+    /// The levels of each varied key, in order of first appearance.
+    pub factors: IndexMap<&'a str, IndexSet<&'a str>>,
+}
+
+pub(super) struct Parameter<'a> {
+    pub name: &'a str,
+    /// Stands for the parameter in the names of files.
+    pub slug: String,
+    /// By position of scenario and of method, in that order.
+    pub cells: IndexMap<(usize, usize), &'a Performance>,
+}
+
+impl Parameter<'_> {
+    pub fn get(&self, scenario: usize, method: usize, measure: Measure) -> Option<Value> {
+        self.cells.get(&(scenario, method))?.get(measure)
+    }
+
+    /// The methods that have `measure` in some scenario.
+    pub fn methods_with(&self, measure: Measure) -> Vec<usize> {
+        let cells = self.cells.iter();
+        let found = cells.filter(|(_, cell)| cell.get(measure).is_some());
+        let methods: std::collections::BTreeSet<_> = found.map(|(key, _)| key.1).collect();
+        methods.into_iter().collect()
+    }
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(input: &Input<'a>) -> Self {
+        let mut methods = IndexSet::new();
+        if let Origin::Run(results) = input.origin {
+            methods.extend(results.outline().methods.iter().map(|method| &*method.name));
+        }
+        let mut factors: IndexMap<_, IndexSet<_>> = IndexMap::new();
+        let mut parameters: IndexMap<&str, IndexMap<_, _>> = IndexMap::new();
+        for (index, scenario) in input.summaries.iter().enumerate() {
+            for (key, level) in &scenario.levels {
+                factors.entry(&**key).or_default().insert(&**level);
+            }
+            for each in &scenario.performance {
+                let method = methods.insert_full(&*each.method).0;
+                let cells = parameters.entry(&each.parameter).or_default();
+                cells.insert((index, method), each);
+            }
+        }
+        let mut slugs = IndexSet::new();
+        let parameter = |(name, mut cells): (&'a str, IndexMap<_, _>)| {
+            cells.sort_keys();
+            let slug = unique_slug(name, &mut slugs);
+            Parameter { name, slug, cells }
+        };
+        Self {
+            input: *input,
+            methods,
+            parameters: parameters.into_iter().map(parameter).collect(),
+            factors,
+        }
+    }
+
+    pub fn scenarios(&self) -> &'a [ScenarioSummary] {
+        self.input.summaries
+    }
+
+    /// The position of the method that others are compared with.
+    pub fn reference(&self) -> usize {
+        let name = self.input.settings.reference.as_deref();
+        name.and_then(|name| self.methods.get_index_of(name))
+            .unwrap_or(0)
+    }
+
+    /// `Scenario 2: clusters = 37, var.x = 0.8`, or nothing if there is no other scenario.
+    pub fn label(&self, scenario: &ScenarioSummary) -> String {
+        if self.scenarios().len() == 1 {
+            return String::new();
+        }
+        let levels = scenario.levels.iter();
+        let levels: Vec<_> = levels
+            .map(|(key, level)| format!("{key} = {level}"))
+            .collect();
+        format!("Scenario {}: {}", scenario.scenario, levels.join(", "))
+    }
+
+    /// The positions of the scenarios whose estimates are drawn: those asked for, or else as
+    /// many as fill a page, taking first the one with the worst coverage.
+    pub fn drawn_scenarios(&self) -> Result<Vec<usize>> {
+        let scenarios = self.scenarios();
+        let position = |number: &u32| {
+            let found = scenarios.iter().position(|each| each.scenario == *number);
+            found.ok_or_else(|| {
+                let count = scenarios.len();
+                Error::input(format!(
+                    "there is no scenario {number}: there are 1 to {count}"
+                ))
+            })
+        };
+        if !self.input.drawn.is_empty() {
+            let asked: IndexSet<u32> = self.input.drawn.iter().copied().collect();
+            return asked.iter().map(position).collect();
+        }
+        let farthest = |measure, target: f64| {
+            let cells = self.parameters.iter().flat_map(|each| &each.cells);
+            let distances = cells.filter_map(|(&(scenario, _), cell)| {
+                Some((scenario, (cell.get(measure)?.value - target).abs()))
+            });
+            Some(distances.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
+        };
+        let room = if self.methods.len() <= 4 || scenarios.len() <= 4 {
+            4
+        } else {
+            2
+        };
+        let candidates = [
+            farthest(Measure::Coverage, self.input.settings.level),
+            (!scenarios.is_empty()).then_some(0),
+            farthest(Measure::StandardisedBias, 0.0),
+        ];
+        let last_first = (0..scenarios.len()).rev().take(room);
+        let chosen: IndexSet<_> = candidates.into_iter().flatten().chain(last_first).collect();
+        let mut chosen: Vec<_> = chosen.into_iter().take(room).collect();
+        chosen.sort();
+        Ok(chosen)
+    }
+}
+
+/// A scenario's level of `key`; empty if it does not set that key.
+pub(super) fn level<'a>(scenario: &'a ScenarioSummary, key: &str) -> &'a str {
+    let found = scenario.levels.iter().find(|(each, _)| each == key);
+    found.map_or("", |(_, level)| level)
+}
+
+/// Lower-case letters, digits and hyphens, which every file system and LaTeX accept.
+fn unique_slug(name: &str, taken: &mut IndexSet<String>) -> String {
+    let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
+    let mut stem = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("-");
+    stem.truncate(60);
+    stem.make_ascii_lowercase();
+    let mut slug = stem.clone();
+    let mut number = taken.len();
+    while slug.is_empty() || !taken.insert(slug.clone()) {
+        number += 1;
+        slug = format!("{stem}-{number}").trim_start_matches('-').into();
+    }
+    slug
+}
+
+/// The estimates of one scenario.
+pub(super) struct Sample {
+    /// The scenario's position.
+    pub scenario: usize,
+    series: Vec<Series>,
+    left_out: Vec<u32>,
+}
+
+impl Sample {
+    pub fn new(grid: &Grid<'_>, scenario: usize, series: Vec<Series>) -> Self {
+        Self {
+            scenario,
+            left_out: summary::left_out(&series, grid.input.settings),
+            series,
+        }
+    }
+
+    pub fn series(&self, method: &str, parameter: &str) -> Option<&Series> {
+        let mut all = self.series.iter();
+        all.find(|each| &*each.method == method && &*each.parameter == parameter)
+    }
+
+    /// Whether the summaries use `row`.
+    pub fn keeps(&self, row: &Row) -> bool {
+        row.counts() && self.left_out.binary_search(&row.replication).is_err()
+    }
+
+    /// The rows of one method and parameter that the summaries use.
+    pub fn rows(&self, method: &str, parameter: &str) -> impl Iterator<Item = Row> {
+        let rows = self
+            .series(method, parameter)
+            .into_iter()
+            .flat_map(Series::rows);
+        rows.filter(|row| self.keeps(row))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_parameter_gets_its_own_safe_file_name() {
+        let mut taken = IndexSet::new();
+        let names = ["beta.x", "beta.X", "../../etc", "β", "cumhaz.2@0.5", "γ"];
+        assert_eq!(
+            names.map(|name| unique_slug(name, &mut taken)),
+            ["beta-x", "beta-x-2", "etc", "4", "cumhaz-2-0-5", "6"]
+        );
+    }
+}

@@ -1,0 +1,67 @@
+//! What accuracy costs in time.
+
+use super::{Plot, Subject, interval};
+use crate::{
+    report::figure::{Axis, Figure, Key, Panel, Pen, Row, Symbol, colour},
+    summary::{Measure, Value},
+};
+
+pub(super) fn plot(of: &Subject<'_>) -> Plot {
+    // Each method's position, mean time in milliseconds and error.
+    let costs = |scenario: usize| -> Vec<(usize, f64, Value)> {
+        let timings = of.grid.scenarios()[scenario].timing.iter();
+        let costs = timings
+            .filter(|each| each.mean_seconds > 0.0)
+            .filter_map(|each| {
+                let method = of.grid.methods.get_index_of(&*each.method)?;
+                let error = of.parameter.get(scenario, method, Measure::Rmse)?;
+                Some((method, 1e3 * each.mean_seconds, error))
+            });
+        costs.collect()
+    };
+    let all: Vec<_> = of
+        .samples
+        .iter()
+        .flat_map(|each| costs(each.scenario))
+        .collect();
+    let x = Axis::log(all.iter().map(|cost| cost.1));
+    let errors = all
+        .iter()
+        .flat_map(|cost| [cost.2.value, interval(Measure::Rmse, cost.2)[1]]);
+    let y = Axis::linear(errors.chain([0.0]));
+    let panel = |scenario: usize| {
+        let mut panel = Panel::new(of.scenario_label(scenario), x.clone(), y.clone());
+        for (method, time, error) in costs(scenario) {
+            let ends = interval(Measure::Rmse, error).map(|end| (time, end));
+            panel.line(ends, Pen::solid(colour(method), 1.0));
+            panel.points([(time, error.value)], Symbol::series(method));
+        }
+        panel
+    };
+    let panels: Vec<_> = of.samples.iter().map(|each| panel(each.scenario)).collect();
+    let key = |method| {
+        (
+            Key::Point(Symbol::series(method)),
+            of.grid.methods[method].into(),
+        )
+    };
+    let figure = Figure {
+        x_label: "Mean time of a fit (ms, log scale)".into(),
+        y_label: of.axis_label(Measure::Rmse),
+        rows: Row::wrap("", &panels, 2, 170.0),
+        legend: of
+            .parameter
+            .methods_with(Measure::Rmse)
+            .into_iter()
+            .map(key)
+            .collect(),
+        narrow: true,
+    };
+    let text = format!(
+        "Root mean squared error of {} against the time of a fit, with 95% Monte Carlo intervals. \
+         Lower and further left is better.{}",
+        of.parameter.name,
+        of.selection()
+    );
+    (!all.is_empty()).then_some((figure, text))
+}

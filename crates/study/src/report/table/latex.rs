@@ -1,0 +1,234 @@
+//! Tables as LaTeX, sized for the text width of the `article` class.
+
+use super::{Kind, Shown};
+
+/// A table with more lines than this may not fit a page, so it is a `longtable`.
+const MOST_LINES_IN_A_FLOAT: usize = 36;
+/// Each font size, with the number of digits that fill a line.
+const SIZES: [(&str, usize); 3] = [
+    (r"\small", 74),
+    (r"\footnotesize", 80),
+    (r"\scriptsize", 86),
+];
+/// The space between columns, in digits.
+const SEPARATION: usize = 2;
+
+impl Shown {
+    pub fn latex(&self, name: &str, caption: &str) -> String {
+        let (size, wrapped) = self.layout();
+        let cell = |column: usize, text: &str, kind: Kind| match (kind, wrapped[column]) {
+            (Kind::Number, _) => number(text),
+            (_, None) => escape(text),
+            (_, Some(share)) => paragraph(share, text),
+        };
+        let kinds = || self.headings.iter().map(|heading| heading.1);
+        let headings = self
+            .headings
+            .iter()
+            .enumerate()
+            .map(|(column, (text, kind))| match (kind, wrapped[column]) {
+                (Kind::Number, _) => stacked(text, self.width(column)),
+                _ => cell(column, text, *kind),
+            });
+        let head = format!(
+            "\\toprule\n{} \\\\\n\\midrule",
+            headings.collect::<Vec<_>>().join(" & ")
+        );
+
+        let mut body = Vec::new();
+        let mut lines = 0;
+        let (count, line) = (self.headings.len(), SIZES[0].1);
+        let mut starts = Vec::new();
+        for (heading, cells) in &self.rows {
+            if !heading.is_empty() {
+                body.extend((!body.is_empty()).then(|| r"\addlinespace".to_owned()));
+                let text = match heading.len() > line {
+                    true => paragraph(0.95, heading),
+                    false => escape(heading),
+                };
+                starts.push(body.len());
+                body.push(format!(
+                    r"\multicolumn{{{count}}}{{@{{}}l}}{{\itshape {text}}} \\"
+                ));
+                lines += 2;
+            }
+            let set = cells.iter().zip(kinds()).enumerate();
+            let set: Vec<_> = set.map(|(at, (text, kind))| cell(at, text, kind)).collect();
+            body.push(format!(r"{} \\", set.join(" & ")));
+            let heights = cells.iter().zip(&wrapped).map(|(text, share)| {
+                share.map_or(1, |share| {
+                    1 + (text.len() as f64 / (share * line as f64)) as usize
+                })
+            });
+            lines += heights.max().unwrap_or(1);
+        }
+
+        let align = |kind| if kind == Kind::Number { 'r' } else { 'l' };
+        let columns = format!("{{@{{}}{}@{{}}}}", kinds().map(align).collect::<String>());
+        let caption = format!(r"\caption{{{}}}\label{{tab:{name}}}", escape(caption));
+        let sizing = format!(r"{size}\setlength{{\tabcolsep}}{{4pt}}");
+        if lines <= MOST_LINES_IN_A_FLOAT {
+            let body = body.join("\n");
+            return format!(
+                "% Needs \\usepackage{{booktabs}}.\n\\begin{{table}}[htbp]\n\\centering\n{caption}\n\
+                 \\smallskip{sizing}\n\\begin{{tabular}}{columns}\n{head}\n{body}\n\\bottomrule\n\
+                 \\end{{tabular}}\n\\end{{table}}\n"
+            );
+        }
+        // No page may end with a scenario's heading.
+        starts.into_iter().for_each(|start| body[start].push('*'));
+        let body = body.join("\n");
+        format!(
+            "% Needs \\usepackage{{booktabs,longtable}}.\n\\begingroup{sizing}\
+             \\setlength{{\\LTcapwidth}}{{\\linewidth}}\n\\begin{{longtable}}{columns}\n{caption} \\\\\n\
+             {head}\n\\endfirsthead\n{head}\n\\endhead\n\\bottomrule\n\\endfoot\n{body}\n\
+             \\end{{longtable}}\n\\endgroup\n"
+        )
+    }
+
+    /// The letters in a column's widest cell. A heading over numbers can break between words.
+    fn width(&self, column: usize) -> usize {
+        let (heading, kind) = &self.headings[column];
+        let words = heading.split(|letter| letter == ' ' && *kind == Kind::Number);
+        let cells = self.rows.iter().map(|row| row.1[column].as_str());
+        cells
+            .chain(words)
+            .map(|text| text.chars().count())
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The font size, and the share of the line given to each column of text that must wrap.
+    fn layout(&self) -> (&'static str, Vec<Option<f64>>) {
+        const NARROWEST: usize = 9;
+        let is_number = |column: usize| self.headings[column].1 == Kind::Number;
+        // Points, spaces and parentheses are narrower than digits; letters may be wider.
+        let in_digits = |column| self.width(column) * if is_number(column) { 88 } else { 110 };
+        let widths: Vec<_> = (0..self.headings.len())
+            .map(|at| in_digits(at).div_ceil(100))
+            .collect();
+        let total = |most: usize| -> usize {
+            let capped = widths.iter().enumerate();
+            capped
+                .map(|(at, &width)| {
+                    SEPARATION
+                        + if is_number(at) {
+                            width
+                        } else {
+                            width.min(most)
+                        }
+                })
+                .sum::<usize>()
+                - SEPARATION
+        };
+        let (size, line) = (SIZES.into_iter())
+            .find(|&(_, line)| total(2 * NARROWEST) <= line)
+            .unwrap_or(SIZES[SIZES.len() - 1]);
+        let most = (NARROWEST..=line).rev().find(|&most| total(most) <= line);
+        let most = most.unwrap_or(NARROWEST);
+        let share = |(at, &width): (usize, &usize)| {
+            (!is_number(at) && width > most).then_some(most as f64 / line as f64)
+        };
+        (size, widths.iter().enumerate().map(share).collect())
+    }
+}
+
+/// A heading broken into lines of at most `width` letters.
+fn stacked(heading: &str, width: usize) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in heading.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + 1 + word.len() <= width => *line += &format!(" {word}"),
+            _ => lines.push(word.into()),
+        }
+    }
+    let lines: Vec<_> = lines.iter().map(|line| escape(line)).collect();
+    match &lines[..] {
+        [line] => line.clone(),
+        _ => format!(
+            r"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{}\end{{tabular}}",
+            lines.join(r"\\")
+        ),
+    }
+}
+
+/// Text that wraps in a share of the line, even inside a dotted name.
+fn paragraph(share: f64, text: &str) -> String {
+    let pieces = text.split_inclusive(['.', ',', ':', '=', '_', '/']);
+    let mut set = String::new();
+    for piece in pieces {
+        if !set.is_empty() && piece.starts_with(char::is_alphabetic) {
+            set.push_str(r"\allowbreak{}");
+        }
+        set.push_str(&escape(piece));
+    }
+    format!(r"\parbox[t]{{{share:.2}\linewidth}}{{\raggedright\hspace{{0pt}}{set}\strut}}")
+}
+
+/// Sets each number of a cell in mathematics, for its minus sign and power of ten.
+fn number(text: &str) -> String {
+    let set = |word: &str| {
+        let digits = word.trim_matches(['(', ')']);
+        let plain = digits.replace('−', "-").replace("inf", r"\infty");
+        let set = match plain.split_once('e') {
+            Some((mantissa, power)) => format!(r"${mantissa}{{\times}}10^{{{power}}}$"),
+            None if plain != digits => format!("${plain}$"),
+            None => escape(digits),
+        };
+        word.replace(digits, &set)
+    };
+    text.split(' ').map(set).collect::<Vec<_>>().join(" ")
+}
+
+/// `text` such that pdfLaTeX prints it, whatever the font encoding.
+fn escape(text: &str) -> String {
+    const SYMBOLS: &str = r"α\alpha β\beta γ\gamma δ\delta ε\varepsilon ζ\zeta η\eta θ\theta ι\iota
+        κ\kappa λ\lambda μ\mu µ\mu ν\nu ξ\xi π\pi ρ\rho σ\sigma τ\tau υ\upsilon φ\phi χ\chi ψ\psi
+        ω\omega Γ\Gamma Δ\Delta Θ\Theta Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Φ\Phi Ψ\Psi Ω\Omega ≤\le ≥\ge
+        ≠\ne ≈\approx ±\pm ×\times ·\cdot ∞\infty √\surd →\to −- ²^2 ³^3 ₀_0 ₁_1 ₂_2 ₃_3 << >> ||
+        ~\sim \\backslash {\{ }\}";
+    let mut escaped = String::new();
+    for letter in text.chars() {
+        match letter {
+            'a'..='z' | 'A'..='Z' | '0'..='9' | ' ' | '.' => escaped.push(letter),
+            '&' | '%' | '$' | '#' | '_' => escaped.extend(['\\', letter]),
+            '^' => escaped.push_str(r"\^{}"),
+            '"' => escaped.push_str(r"\texttt{\char34}"),
+            '`' => escaped.push_str(r"\`{}"),
+            '–' => escaped.push_str("--"),
+            // After a line break these would be its argument, and hyphens would join up.
+            '[' | '*' => escaped.extend(['{', letter, '}']),
+            '-' if escaped.ends_with('-') => escaped.push_str("{}-"),
+            _ if letter.is_control() => escaped.push(' '),
+            _ => match SYMBOLS
+                .split_whitespace()
+                .find_map(|each| each.strip_prefix(letter))
+            {
+                Some(symbol) => escaped.extend(["${", symbol, "}$"]),
+                None => escaped.push(letter),
+            },
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_text() {
+        assert_eq!(escape("<b>a_1 & 50%"), r"${<}$b${>}$a\_1 \& 50\%");
+        assert_eq!(
+            escape(r"[\x{σ²--"),
+            r"{[}${\backslash}$x${\{}$${\sigma}$${^2}$-{}-"
+        );
+    }
+
+    #[test]
+    fn numbers_get_minus_signs_and_powers() {
+        assert_eq!(number("−0.0168 (0.0048)"), "$-0.0168$ (0.0048)");
+        assert_eq!(number("1.0 (3.1e−7)"), r"1.0 ($3.1{\times}10^{-7}$)");
+        assert_eq!(number("–"), "--");
+    }
+}
