@@ -23,7 +23,7 @@ use crate::{
     tables::Results,
 };
 use figure::Figure;
-use grid::{Grid, Parameter, Sample};
+use grid::{Grid, Sample};
 use table::Table;
 
 /// What a report is about.
@@ -67,15 +67,15 @@ pub fn write(
             ))
         })
         .collect::<Result<Vec<_>>>()?;
-    let results = |parameter: &Parameter| Section {
+    let results = grid.parameters.par_iter().map(|parameter| Section {
         title: parameter.name.into(),
         parts: (performance::tables(&grid, parameter).into_iter())
             .chain(plots::of_parameter(&grid, parameter, &samples))
             .collect(),
-    };
+    });
     let chapters = [
         Chapter::new("Design", design::sections(&grid)),
-        Chapter::new("Results", grid.parameters.par_iter().map(results).collect()),
+        Chapter::new("Results", results.collect()),
         Chapter::new("Fits", fits::sections(&grid)?),
         Chapter::new("Repeating the study", design::repeating(&grid)?),
     ];
