@@ -1,10 +1,115 @@
 //! `survmc merge`.
 
-use crate::{Error, Exit, Registry, Result};
+use std::path::PathBuf;
 
+use indicatif::HumanCount;
+
+use super::run::Threads;
+use crate::{
+    Exit, Registry, Result,
+    replicate::{Stop, note},
+    store::{Folder, Reading, Standing, Verdict, quoted, ranges},
+    tables::write_tables,
+    terminal,
+};
+
+/// Join the shards of a study, and write and print its tables.
+///
+/// If fits are missing, it names the shards, prints the commands that make just those fits, and
+/// exits with status 3. It needs only the results folder, and runs no method.
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  survmc merge results/model4
+  survmc merge results/model4 --partial")]
+pub(super) struct Args {
+    /// The results folder.
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Write tables of the finished replications even if others are missing.
+    #[arg(long)]
+    partial: bool,
+    #[command(flatten)]
+    threads: Threads,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit> {
-    Err(Error::input("this command is not built yet"))
+pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
+    Stop::listen(None)?;
+    args.threads.apply()?;
+    let mut folder = Folder::open(&args.folder, Reading::Everything)?;
+    let standing = Standing::of(&folder)?;
+    let complete = standing.is_complete();
+    let faults = folder.faults(!complete);
+    if complete {
+        let conclusion = conclude(&mut folder, &standing)?;
+        let fits = HumanCount(standing.fits().0);
+        note(format!("{}Merged {fits} fits. {conclusion}", list(&faults)));
+        return Ok(Exit::Done);
+    }
+
+    let mut report = String::new();
+    let wanted = standing.wanted();
+    let imprecise = standing.imprecise(&folder);
+    if wanted != folder.manifest.wanted {
+        folder.manifest.wanted = wanted;
+        folder.save_manifest()?;
+    }
+    let has_complete_tables = (folder.manifest.tables.as_ref()).is_some_and(|old| old.complete);
+    if has_complete_tables {
+        report += "The complete tables that were written earlier are left as they are.\n";
+    } else if args.partial {
+        report += &format!("{}\n", conclude(&mut folder, &standing)?);
+    }
+    let (stored, wanted) = standing.fits();
+    let (stored, wanted) = (HumanCount(stored), HumanCount(wanted));
+    report += &format!("The study is incomplete: {stored} of {wanted} fits are saved.\n");
+    if !imprecise.is_empty() {
+        let scenarios = ranges(imprecise);
+        report += &format!("  not precise enough yet: scenarios {scenarios}\n");
+    }
+    report += &list(&[standing.shard_lines(&folder), faults].concat());
+    report += &format!("To finish it:\n{}", list(&standing.commands(&folder)));
+    note(report.trim_end());
+    Ok(Exit::Incomplete)
+}
+
+/// Writes and prints the tables, and returns a sentence about them.
+pub(super) fn conclude(folder: &mut Folder, standing: &Standing) -> Result<String> {
+    let summaries = write_tables(folder, standing)?;
+    let counts = standing.scenarios.iter().map(|each| each.replications());
+    let (least, most) = (counts.clone().min().unwrap_or(0), counts.max().unwrap_or(0));
+    let counts = match least == most {
+        true => HumanCount(most.into()).to_string(),
+        false => format!(
+            "{} to {}",
+            HumanCount(least.into()),
+            HumanCount(most.into())
+        ),
+    };
+    let mut heading = String::new();
+    let greatest = HumanCount(folder.manifest.study.replications);
+    if !standing.is_complete() {
+        heading = format!("PARTIAL RESULTS: {counts} of {greatest} replications a scenario.\n\n");
+    } else if folder.manifest.study.precision.is_some() {
+        heading = format!("Scenarios stopped at {counts} replications.");
+        let short = standing.with_verdict(Verdict::Exhausted);
+        heading += &match short.is_empty() {
+            true => " All are as precise as asked.\n\n".to_owned(),
+            false => format!(
+                " Less precise than asked at the limit of {greatest}: scenarios {}.\n\n",
+                ranges(short)
+            ),
+        };
+    }
+    terminal::print(&(heading + &terminal::tables(&summaries)))?;
+    let kind = if standing.is_complete() {
+        "The"
+    } else {
+        "Partial"
+    };
+    Ok(format!("{kind} tables are in {}.", quoted(&folder.path)))
+}
+
+/// Indented lines.
+pub(super) fn list(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("  {line}\n")).collect()
 }

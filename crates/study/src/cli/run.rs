@@ -1,10 +1,160 @@
 //! `survmc run`.
 
-use crate::{Error, Exit, Registry, Result};
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use indicatif::HumanCount;
+
+use super::merge::{conclude, list};
+use crate::{
+    Error, Exit, Registry, Result,
+    plan::{Overrides, Plan},
+    replicate::{Options, Stop, note, run_study},
+    slurm::available_cpus,
+    store::{Folder, Redoing, Request, Shard, Standing, quoted},
+    summary::duration,
+};
+
+/// Run, resume or extend a study, then print its tables.
+///
+/// Finished fits are saved every two seconds. Running the same command again makes only the fits
+/// that are missing, also after adding replications, methods or levels to the study file.
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  survmc run configs/model4.toml
+  survmc run configs/model4.toml --replications 5000 --max-time 2h
+  survmc run configs/model4.toml --shard 3/10")]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    threads: Threads,
+    /// Run only shard I of N, counting from 1; `survmc merge` joins them.
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Save and stop after this long, such as 90s, 45m or "3h 30m".
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    max_time: Option<Duration>,
+    /// Set by `survmc submit`: stop if the folder now holds another study.
+    #[arg(long, hide = true)]
+    queued: bool,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit> {
-    Err(Error::input("this command is not built yet"))
+/// A study and its results folder, as `run` and `submit` take them.
+#[derive(Debug, clap::Args)]
+pub(super) struct Target {
+    /// The study file.
+    #[arg(value_name = "STUDY.toml")]
+    study: PathBuf,
+    /// The results folder [default: results/NAME].
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    redoing: Redoing,
+    /// Make the fits that timed out again, on the same data.
+    #[arg(long)]
+    pub retry_timeouts: bool,
+    /// Go on even if a method fails on every one of its first 20 data sets.
+    #[arg(long)]
+    pub keep_going: bool,
+}
+
+impl Target {
+    /// The plan, its folder, and a request for that folder.
+    pub fn load(&self, registry: &Registry) -> Result<(Plan, PathBuf, Request)> {
+        let plan = Plan::load(&self.study, registry, &self.overrides)?;
+        let default = || PathBuf::from("results").join(&plan.name);
+        let folder = self.out.clone().unwrap_or_else(default);
+        let mut arguments = vec![self.study.to_string_lossy().into_owned()];
+        let Overrides { seed, replications } = self.overrides;
+        for (flag, value) in [("--seed", seed), ("--replications", replications)] {
+            arguments.extend(value.iter().flat_map(|n| [flag.to_owned(), n.to_string()]));
+        }
+        let request = Request {
+            arguments,
+            redoing: self.redoing.clone(),
+            ..Request::default()
+        };
+        Ok((plan, folder, request))
+    }
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(super) struct Threads {
+    /// The number of threads [default: the processors, or as many as Slurm granted].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    /// Limits the threads that read parts and write tables, and returns their number.
+    pub fn apply(&self) -> Result<usize> {
+        let threads = self.threads.map_or_else(available_cpus, usize::from);
+        match rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build_global()
+        {
+            // With no source, a program that embeds survmc has already chosen.
+            Err(cause) if std::error::Error::source(&cause).is_some() => {
+                Err(Error::system(format!("cannot start threads: {cause}")))
+            }
+            _ => Ok(threads),
+        }
+    }
+}
+
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
+    let start = Instant::now();
+    let stop = Stop::listen(args.max_time)?;
+    let options = Options {
+        threads: args.threads.apply()?,
+        shard: args.shard,
+        retry_timeouts: args.target.retry_timeouts,
+        keep_going: args.target.keep_going,
+    };
+    let (plan, path, mut request) = args.target.load(registry)?;
+    (request.shard, request.queued) = (args.shard, args.queued);
+    request.shards = args.shard.map(|shard| shard.count);
+    let mut folder = Folder::prepare(&path, &plan, request)?.commit()?;
+    let plan = Arc::new(plan);
+    let outcome = run_study(&plan, &mut folder, &options, &stop)?;
+
+    let faults = folder.faults(outcome.made > 0);
+    if !faults.is_empty() {
+        note(format!(
+            "Fits that these parts lack are made again:\n{}",
+            list(&faults)
+        ));
+    }
+    let standing = Standing::towards(&outcome.goals, &folder, args.shard);
+    let (stored, wanted) = standing.fits();
+    let out = quoted(&path);
+    if !outcome.finished {
+        let why = match stop.is_signalled() {
+            true => "Interrupted",
+            false => "Stopped at --max-time",
+        };
+        let (stored, wanted) = (HumanCount(stored), HumanCount(wanted));
+        note(format!(
+            "{why}: {stored} of {wanted} fits are saved in {out}.\n\
+             The same command resumes; `survmc merge {out} --partial` makes tables of these."
+        ));
+        return Ok(Exit::Incomplete);
+    }
+    let next = match args.shard {
+        Some(shard) => format!("Shard {shard} is done; once all are, run `survmc merge {out}`."),
+        None => conclude(&mut folder, &standing)?,
+    };
+    let (made, reused) = (outcome.made, stored.saturating_sub(outcome.made));
+    let (made, reused) = (HumanCount(made), HumanCount(reused));
+    let time = duration(start.elapsed().as_secs_f64());
+    note(format!(
+        "Computed {made} fits and reused {reused}, in {time}. {next}"
+    ));
+    Ok(Exit::Done)
 }

@@ -1,10 +1,157 @@
 //! `survmc status`.
 
-use crate::{Error, Exit, Registry, Result};
+use std::{collections::BTreeMap, path::PathBuf};
 
+use indicatif::HumanCount;
+
+use super::{merge::list, run::Threads};
+use crate::{
+    Exit, Registry, Result,
+    store::{Folder, Reading, Standing, quoted},
+    summary::duration,
+    terminal::{self, Heading::*, Table, printable},
+};
+
+/// The most scenarios that get a row each.
+const MOST_ROWS: usize = 40;
+
+/// Show a study's progress, failures and time left, also while it runs.
+///
+/// The exit status is 0 once every fit is made, and 3 until then.
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  survmc status results/model4")]
+pub(super) struct Args {
+    /// The results folder.
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit> {
-    Err(Error::input("this command is not built yet"))
+pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
+    Threads::default().apply()?;
+    let mut folder = Folder::open(&args.folder, Reading::Indexes)?;
+    if folder.manifest.study.precision.is_some() {
+        // Judging precision reads the fits, so damaged ones must be left out first.
+        folder = Folder::open(&args.folder, Reading::Everything)?;
+    }
+    let standing = Standing::of(&folder)?;
+    let (stored, wanted) = standing.fits();
+    let mut text = format!(
+        "{}: {} of {} fits ({}%)\n\n",
+        printable(&folder.manifest.study.name),
+        HumanCount(stored),
+        HumanCount(wanted),
+        100 * stored / wanted.max(1)
+    );
+    text += &scenarios(&folder, &standing);
+    text += &failures(&folder, &standing);
+    let complete = standing.is_complete();
+    let notes = [standing.shard_lines(&folder), folder.faults(!complete)].concat();
+    text.extend(notes.iter().map(|line| format!("{line}\n")));
+    text += &outlook(&folder, &standing);
+    terminal::print(&text)?;
+    Ok(if complete {
+        Exit::Done
+    } else {
+        Exit::Incomplete
+    })
+}
+
+fn scenarios(folder: &Folder, standing: &Standing) -> String {
+    let study = &folder.manifest.study;
+    let all = study.scenarios.iter().zip(&standing.scenarios);
+    if all.len() > MOST_ROWS {
+        let done = all.clone().filter(|(_, own)| own.fits == own.fits_wanted);
+        return format!("{} of {} scenarios are done.\n\n", done.count(), all.len());
+    }
+    let mut table = Table::new([
+        Number("scenario"),
+        Text(""),
+        Number("replications"),
+        Number("of"),
+        Number("unusable fits"),
+    ]);
+    for (scenario, own) in all {
+        table.row([
+            scenario.number.to_string(),
+            study.label(scenario),
+            own.replications().to_string(),
+            own.wanted.to_string(),
+            own.unusable.values().sum::<u64>().to_string(),
+        ]);
+    }
+    table.to_text() + "\n"
+}
+
+fn failures(folder: &Folder, standing: &Standing) -> String {
+    let mut totals = BTreeMap::<_, u64>::new();
+    for (kind, count) in standing.scenarios.iter().flat_map(|own| &own.unusable) {
+        *totals.entry(kind).or_default() += count;
+    }
+    let mut table = Table::new([Text("method"), Text("status"), Number("fits")]);
+    for ((method, status), count) in totals {
+        let name = &folder.manifest.study.methods[*method].name;
+        table.row([name.clone(), status.to_string(), count.to_string()]);
+    }
+    match table.is_empty() {
+        true => String::new(),
+        false => table.to_text() + "\n",
+    }
+}
+
+fn outlook(folder: &Folder, standing: &Standing) -> String {
+    if standing.is_complete() {
+        return match &folder.manifest.tables {
+            Some(tables) if tables.complete => "Done; the tables are written.\n".to_owned(),
+            _ => format!(
+                "Every fit is made; `survmc merge {}` writes the tables.\n",
+                quoted(&folder.path)
+            ),
+        };
+    }
+    let (processes, threads) = folder.running();
+    let left = match seconds_left(folder, standing) {
+        Some(seconds) if threads > 0 => {
+            format!("; about {} left", duration(seconds / f64::from(threads)))
+        }
+        Some(seconds) => format!("; about {} of work left for one thread", duration(seconds)),
+        None => String::new(),
+    };
+    match processes {
+        0 => format!(
+            "Nothing is running{left}. Unless jobs are queued, finish it with:\n{}",
+            list(&standing.commands(folder))
+        ),
+        1 => format!("Running on {threads} threads{left}.\n"),
+        _ => format!("{processes} processes are running on {threads} threads{left}.\n"),
+    }
+}
+
+/// The time that the missing fits would take on one thread, if each method has been timed. A
+/// scenario with no fits yet is taken to cost the same per row as the others.
+fn seconds_left(folder: &Folder, standing: &Standing) -> Option<f64> {
+    let study = &folder.manifest.study;
+    // For the data and each method: seconds spent, rows fitted, and rows of unstarted scenarios.
+    let mut totals = vec![[0.0; 3]; 1 + study.methods.len()];
+    let mut left = 0.0;
+    for (scenario, own) in study.scenarios.iter().zip(&standing.scenarios) {
+        let methods = scenario.analyses.iter().map(|each| 1 + each.method);
+        for (method, key) in [0].into_iter().chain(methods).zip(folder.keys(scenario)) {
+            let entries = folder.store.entries(*key);
+            let seconds: f64 = entries.clone().map(|each| f64::from(each.seconds)).sum();
+            let fits: f64 = entries.map(|each| f64::from(each.span.count)).sum();
+            let missing = (f64::from(own.wanted) - fits).max(0.0);
+            let [spent, rows, unstarted] = &mut totals[method];
+            *spent += seconds;
+            *rows += fits * scenario.expected_rows;
+            match fits > 0.0 {
+                true => left += missing * seconds / fits,
+                false => *unstarted += missing * scenario.expected_rows,
+            }
+        }
+    }
+    let unstarted = totals.iter().filter(|[.., unstarted]| *unstarted > 0.0);
+    left += unstarted
+        .map(|[spent, rows, unstarted]| unstarted * spent / rows)
+        .sum::<f64>();
+    left.is_finite().then_some(left)
 }

@@ -6,6 +6,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use tempfile::NamedTempFile;
@@ -13,7 +14,9 @@ use tempfile::NamedTempFile;
 use crate::{Error, Result};
 
 /// How the name of a [`Draft`] starts.
-pub(super) const DRAFT_PREFIX: &str = ".survmc-draft-";
+const DRAFT_PREFIX: &str = ".survmc-draft-";
+/// A draft that has not grown for this long has no writer.
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 /// A file written under a temporary name beside its own, and removed unless it is committed.
 pub struct Draft {
@@ -43,10 +46,29 @@ impl Draft {
         draft.commit()
     }
 
+    /// Removes the drafts that killed processes left in `folder`, as far as it can.
+    pub(crate) fn remove_abandoned(folder: &Path) {
+        for file in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if !file.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) {
+                continue;
+            }
+            let modified = file.metadata().and_then(|file| file.modified());
+            let age = modified.ok().and_then(|time| time.elapsed().ok());
+            if age.is_some_and(|age| age > ABANDONED_AFTER) {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+    }
+
+    /// Waits until the disk has what was written.
+    pub(crate) fn sync(&self) -> Result<()> {
+        (self.file.as_file().sync_data()).map_err(Error::io("write", &self.path))
+    }
+
     /// Waits for the disk, then gives the file its name.
     pub fn commit(self) -> Result<()> {
+        self.sync()?;
         let failed = Error::io("write", &self.path);
-        self.file.as_file().sync_data().map_err(&failed)?;
         let renamed = self.file.persist(&self.path);
         renamed.map(drop).map_err(|refusal| failed(refusal.error))
     }

@@ -31,6 +31,8 @@ pub struct Manifest {
     pub arguments: Vec<String>,
     /// The number of shards that the study was last split into.
     pub shards: Option<u32>,
+    /// If `survmc submit` made that split, its other options.
+    pub submitted_with: Option<Vec<String>>,
     /// Which fits `--redo` has set aside.
     pub redo: Redo,
     /// The identity of each study that the folder has held, oldest first.
@@ -52,6 +54,16 @@ pub struct Machine {
     pub arch: String,
     /// The processors that survmc could use.
     pub cpus: usize,
+}
+
+impl Machine {
+    pub(super) fn this() -> Self {
+        Self {
+            os: std::env::consts::OS.to_owned(),
+            arch: std::env::consts::ARCH.to_owned(),
+            cpus: crate::slurm::available_cpus(),
+        }
+    }
 }
 
 /// How often fits were set aside. The counts are part of the key that fits are stored under.
@@ -152,6 +164,18 @@ impl Manifest {
                 folder.display()
             ))
         })
+    }
+
+    /// Just the [`history`](Self::history) that is on disk now.
+    pub(super) fn history(folder: &Path) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct History {
+            history: Vec<String>,
+        }
+
+        let path = folder.join(MANIFEST_FILE);
+        let read = fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice::<History>(&bytes)?));
+        Ok(read.map_err(Error::io("read", &path))?.history)
     }
 
     /// Replaces the manifest of `folder`.

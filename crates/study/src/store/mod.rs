@@ -1,7 +1,27 @@
 //! The results folder: its manifest, and the parts that hold every finished fit.
+//!
+//! Each process appends to a part of its own, so nothing rests on a lock. A fit is stored under a
+//! key made of everything that decides its numbers, so rows of different studies cannot mix.
 
+mod block;
+mod changes;
 mod files;
+mod folder;
+mod gather;
+mod index;
 mod manifest;
+mod part;
+mod precision;
+mod shard;
+mod standing;
 
+pub(crate) use block::{Block, Entry, Key, Span, StoredFit, WINDOW};
 pub use files::{Draft, quoted};
+pub(crate) use folder::{Folder, Redoing, Request};
+pub(crate) use gather::{Gathered, gather};
+pub(crate) use index::{Reading, Store};
 pub use manifest::{FORMAT, Machine, Manifest, Redo, STUDY_FILE, ScenarioRecord, TablesRecord};
+pub(crate) use part::PartWriter;
+pub(crate) use precision::{Goal, Verdict};
+pub(crate) use shard::Shard;
+pub(crate) use standing::{Standing, ranges};

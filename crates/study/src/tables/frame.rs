@@ -3,7 +3,8 @@
 use std::{fs::File, ops::Range, path::Path};
 
 use polars::prelude::{
-    DataType, ParallelStrategy, ParquetReader, PolarsResult, SerReader, Series as PolarsSeries,
+    DataType, ParallelStrategy, ParquetReader, PolarsError, PolarsResult, SerReader,
+    Series as PolarsSeries,
 };
 use survmc_core::{Column, ColumnKind, Frame};
 
@@ -36,21 +37,29 @@ pub fn read_frame(path: &Path) -> Result<Frame> {
     read_rows(path, None, None)
 }
 
+/// Reads those of the named columns that [`read_frame`] would.
+pub fn read_columns(path: &Path, names: &[&str]) -> Result<Frame> {
+    read_rows(path, None, Some(names))
+}
+
+/// The names of a Parquet file's columns, whatever their types.
+pub fn column_names(path: &Path) -> Result<Vec<String>> {
+    with_reader(path, |mut reader| {
+        Ok(reader
+            .schema()?
+            .iter_names()
+            .map(|name| name.to_string())
+            .collect())
+    })
+}
+
 /// Reads some rows of some columns; `None` means all.
 pub(super) fn read_rows(
     path: &Path,
     rows: Option<Range<usize>>,
     columns: Option<&[&str]>,
 ) -> Result<Frame> {
-    let unreadable = |cause: String| {
-        Error::input(format!(
-            "cannot read {} as Parquet: {cause}",
-            path.display()
-        ))
-    };
-    let file = File::open(path).map_err(|cause| unreadable(cause.to_string()))?;
-    let read = || -> PolarsResult<Result<Frame, String>> {
-        let mut reader = ParquetReader::new(file);
+    with_reader(path, |mut reader| {
         let schema = reader.schema()?;
         let rows = rows.unwrap_or(0..reader.num_rows()?);
         let wanted: Vec<String> = (schema.iter_values())
@@ -59,18 +68,31 @@ pub(super) fn read_rows(
             .map(|field| field.name.to_string())
             .collect();
         if rows.len().saturating_mul(wanted.len()) > MOST_CELLS {
-            return Ok(Err(format!("it has more than {MOST_CELLS} cells")));
+            let message = format!("it has more than {MOST_CELLS} cells");
+            return Err(PolarsError::ComputeError(message.into()));
         }
         let table = (reader.read_parallel(ParallelStrategy::None))
             .with_columns(Some(wanted))
             .with_slice(Some((rows.start, rows.len())))
             .finish()?;
         let columns = (table.columns().iter()).map(|each| column(each.as_materialized_series()));
-        Ok(Ok(columns.collect::<PolarsResult<Vec<_>>>()?.into()))
-    };
+        Ok(columns.collect::<PolarsResult<Vec<_>>>()?.into())
+    })
+}
+
+fn with_reader<T>(
+    path: &Path,
+    read: impl FnOnce(ParquetReader<File>) -> PolarsResult<T>,
+) -> Result<T> {
+    let read = || read(ParquetReader::new(File::open(path)?));
     // Polars panics on some damaged files.
     let outcome = catch_panic(|| read().map_err(|cause| cause.to_string()));
-    outcome.flatten().flatten().map_err(unreadable)
+    outcome.flatten().map_err(|cause| {
+        Error::input(format!(
+            "cannot read {} as Parquet: {cause}",
+            path.display()
+        ))
+    })
 }
 
 fn is_readable(dtype: &polars_arrow::datatypes::ArrowDataType) -> bool {

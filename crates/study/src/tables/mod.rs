@@ -3,16 +3,19 @@
 mod encode;
 mod frame;
 mod layout;
+mod raw;
 mod results;
 mod rows;
+mod write;
 
-pub use frame::{read_frame, write_frame};
+pub use frame::{column_names, read_columns, read_frame, write_frame};
 pub use layout::Table;
 pub use results::{DiagnosticRow, FitRow, Results};
 pub use rows::write_summary;
+pub(crate) use write::write_tables;
 
 use crate::{
-    plan::{Level, Outline, Scenario},
+    plan::{Outline, Scenario},
     summary::{Performance, ScenarioSummary, Timing},
 };
 
@@ -23,12 +26,9 @@ pub fn scenario_summary(
     performance: Vec<Performance>,
     timing: Vec<Timing>,
 ) -> ScenarioSummary {
-    let levels = study.varied.iter().zip(&scenario.levels);
     ScenarioSummary {
         scenario: scenario.number as u32,
-        levels: (levels.filter(|(_, level)| **level != Level::Missing))
-            .map(|(varied, level)| (varied.key.clone(), level.to_string()))
-            .collect(),
+        levels: study.levels(scenario),
         performance,
         timing,
     }

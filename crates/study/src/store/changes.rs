@@ -1,0 +1,218 @@
+//! Saying why a study's stored fits no longer apply.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    path::Path,
+};
+
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::{Folder, quoted};
+use crate::{
+    Result,
+    plan::{Analysis, Outline, Plan, Scenario},
+};
+
+/// How a study differs from the one that a folder holds, apart from asking for more or less.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// Changes to the data sets.
+    pub data: IndexSet<String>,
+    /// Changes to each method, by name.
+    pub methods: BTreeMap<String, IndexSet<String>>,
+}
+
+impl Changes {
+    /// Unless `strict`, a change is passed over if no fit was stored before it.
+    pub fn find(folder: &Folder, plan: &Plan, strict: bool) -> Result<Self> {
+        let old = &folder.manifest.study;
+        let stored = |key| strict || folder.store.entries(key).next().is_some();
+        let by_fingerprint: HashMap<_, _> = (plan.scenarios.iter())
+            .map(|scenario| (&scenario.fingerprint, scenario))
+            .collect();
+        let by_label: HashMap<_, _> = (plan.scenarios.iter())
+            .map(|scenario| (plan.label(scenario), scenario))
+            .collect();
+        let mut changes = Self::default();
+        let mut asked = BTreeSet::new();
+        for before in &old.scenarios {
+            let keys = &folder.keys(before)[1..];
+            let Some(after) = by_fingerprint.get(&before.fingerprint) else {
+                if keys.iter().copied().any(stored) {
+                    let same_levels = by_label.get(&old.label(before)).copied();
+                    (changes.data).extend(design_changes((old, before), plan, same_levels));
+                }
+                continue;
+            };
+            for (was, key) in before.analyses.iter().zip(keys) {
+                let name = &old.methods[was.method].name;
+                let same_name = |each: &&Analysis| plan.methods[each.method].name == *name;
+                let Some(now) = after.analyses.iter().find(same_name) else {
+                    continue;
+                };
+                let mut found = Vec::new();
+                if now.fingerprint == was.fingerprint {
+                    for loaded in folder.store.loaded(*key) {
+                        if asked.insert((name, loaded)) {
+                            found.extend(plan.changed_since(after, now, loaded)?);
+                        }
+                    }
+                } else if stored(*key) {
+                    found = method_changes((old, was), (plan, now));
+                }
+                if !found.is_empty() {
+                    changes
+                        .methods
+                        .entry(name.clone())
+                        .or_default()
+                        .extend(found);
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    /// What differs and how to go on, if anything does.
+    pub fn refusal(&self, folder: &Path) -> Option<String> {
+        const MOST_LINES: usize = 12;
+        let methods = self.methods.iter().flat_map(|(name, changes)| {
+            (changes.iter()).map(move |change| format!("method `{name}`: {change}"))
+        });
+        let mut lines: Vec<_> = self.data.iter().cloned().chain(methods).collect();
+        if lines.is_empty() {
+            return None;
+        }
+        if lines.len() > MOST_LINES {
+            let more = lines.split_off(MOST_LINES).len();
+            lines.push(format!("and {more} more"));
+        }
+        let flags = match self.data.is_empty() {
+            true => (self
+                .methods
+                .keys()
+                .map(|name| format!("--redo {}", quoted(name))))
+            .collect::<Vec<_>>()
+            .join(" "),
+            false => "--redo-all".to_owned(),
+        };
+        Some(format!(
+            "the fits in {} cannot be mixed with this study's:\n  - {}\n\
+             To start a new folder, add --out DIR.\n\
+             To fit what changed afresh in this one, add {flags}",
+            folder.display(),
+            lines.join("\n  - ")
+        ))
+    }
+}
+
+/// Nothing, if the study has merely dropped the scenario.
+fn design_changes(
+    (old, before): (&Outline, &Scenario),
+    new: &Outline,
+    same_levels: Option<&Scenario>,
+) -> Vec<String> {
+    if old.seed != new.seed {
+        return vec![format!("the seed was {} and is now {}", old.seed, new.seed)];
+    }
+    if old.common_random_numbers != new.common_random_numbers && same_levels.is_some() {
+        return vec!["common_random_numbers changed".to_owned()];
+    }
+    let root = |key: &str| key.split('.').next().unwrap_or_default().to_owned();
+    let varied: BTreeSet<_> = (old.varied.iter().chain(&new.varied))
+        .filter(|_| same_levels.is_none())
+        .map(|varied| root(&varied.key))
+        .collect();
+    let after = same_levels.unwrap_or(&new.scenarios[0]);
+    let mut found = differences(&before.design, &after.design);
+    if before.revision != after.revision {
+        let (was, now) = (before.revision, after.revision);
+        return vec![format!(
+            "for the design, {REVISION} was {was} and is now {now}"
+        )];
+    }
+    found.retain(|(key, _)| !varied.contains(&root(key)));
+    if found.is_empty() && same_levels.is_some() {
+        return vec![format!(
+            "for the design, {}",
+            file_changes(&before.files, &after.files)
+        )];
+    }
+    let sentence = |(key, change)| format!("design.{key} {change}");
+    found.into_iter().map(sentence).collect()
+}
+
+const REVISION: &str = "the revision of its numerics in survmc";
+
+/// For what has the same settings as before and yet another fingerprint.
+fn file_changes(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> String {
+    let changed = (after.iter()).filter(|(path, digest)| before.get(*path) != Some(digest));
+    let changed: Vec<_> = changed.map(|(path, _)| path.as_str()).collect();
+    match changed.is_empty() {
+        true => "this release of survmc computes it differently".to_owned(),
+        false => format!("{} changed", changed.join(" and ")),
+    }
+}
+
+fn method_changes(
+    (old, was): (&Outline, &Analysis),
+    (new, now): (&Outline, &Analysis),
+) -> Vec<String> {
+    let described = |study: &Outline, analysis: &Analysis| {
+        let method = &study.methods[analysis.method];
+        let mut described = method.settings.as_object().cloned().unwrap_or_default();
+        described.extend([
+            ("kind".to_owned(), method.kind.clone().into()),
+            ("formula".into(), analysis.model.formula.to_string().into()),
+            (REVISION.into(), method.revision.into()),
+            ("level".into(), study.level.into()),
+            ("null".into(), serde_json::json!(study.nulls)),
+        ]);
+        Value::Object(described)
+    };
+    let mut found = differences(&described(old, was), &described(new, now));
+    if found.is_empty() {
+        found = differences(&serde_json::json!(was.model), &serde_json::json!(now.model));
+    }
+    if found.is_empty() {
+        let (before, after) = (&old.methods[was.method], &new.methods[now.method]);
+        return vec![file_changes(&before.files, &after.files)];
+    }
+    let sentence = |(key, change)| format!("{key} {change}");
+    found.into_iter().map(sentence).collect()
+}
+
+/// Each dotted key whose value differs, with how.
+fn differences(before: &Value, after: &Value) -> Vec<(String, String)> {
+    let (before, after) = (leaves(before), leaves(after));
+    let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+    let shown =
+        |value: Option<&&Value>| value.map_or("the default".to_owned(), ToString::to_string);
+    let changed = (keys.into_iter()).filter(|key| before.get(*key) != after.get(*key));
+    changed
+        .map(|key| {
+            let (was, now) = (shown(before.get(key)), shown(after.get(key)));
+            (key.clone(), format!("was {was} and is now {now}"))
+        })
+        .collect()
+}
+
+fn leaves(value: &Value) -> BTreeMap<String, &Value> {
+    let mut found = BTreeMap::new();
+    let mut pending = vec![(String::new(), value)];
+    while let Some((path, value)) = pending.pop() {
+        let below = |key: &str| format!("{path}.{key}").trim_start_matches('.').to_owned();
+        match value {
+            Value::Null => {}
+            Value::Object(table) => {
+                pending.extend(table.iter().map(|(key, value)| (below(key), value)));
+            }
+            Value::Array(list) if list.iter().any(Value::is_object) => {
+                let numbered = list.iter().zip(1..);
+                pending.extend(numbered.map(|(value, at)| (below(&at.to_string()), value)));
+            }
+            _ => drop(found.insert(path, value)),
+        }
+    }
+    found
+}
