@@ -57,14 +57,6 @@ pub struct Solution {
     pub message: String,
 }
 
-/// Replaces `predictor` by the sum of the columns times their coefficients.
-pub(crate) fn predict(columns: &[Vec<f64>], coefficients: &[f64], predictor: &mut [f64]) {
-    predictor.fill(0.0);
-    for (column, &coefficient) in columns.iter().zip(coefficients) {
-        lanes::add_scaled(predictor, coefficient, column);
-    }
-}
-
 impl PartialLikelihood {
     /// Takes a data set with at least one event. The columns are centred and scaled to about 1,
     /// and the case weights are positive.
@@ -172,8 +164,22 @@ impl PartialLikelihood {
 
     /// The log partial likelihood at `coefficients`, to which [`sweep`](Self::sweep) then refers.
     pub fn move_to(&mut self, coefficients: &[f64]) -> f64 {
-        self.sweep
-            .evaluate(|predictor| predict(&self.columns, coefficients, predictor))
+        self.move_with_offset(coefficients, |_| {})
+    }
+
+    /// The same, where `offset` adds to each row's linear predictor, in the order of the risk sets.
+    pub fn move_with_offset(
+        &mut self,
+        coefficients: &[f64],
+        offset: impl FnOnce(&mut [f64]),
+    ) -> f64 {
+        self.sweep.evaluate(|predictor| {
+            predictor.fill(0.0);
+            for (column, &coefficient) in self.columns.iter().zip(coefficients) {
+                lanes::add_scaled(predictor, coefficient, column);
+            }
+            offset(predictor);
+        })
     }
 
     fn uninformative_column(&self, information: &Matrix) -> Option<usize> {

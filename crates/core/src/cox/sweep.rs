@@ -157,10 +157,10 @@ impl Sweep {
     }
 
     /// By row: observed less expected events, which is the score of the row's linear predictor.
-    pub fn residuals(&self, residuals: &mut Vec<f64>) {
-        residuals.clear();
+    pub fn residuals(&self) -> Vec<f64> {
         let rows = self.observed.iter().zip(&self.expected);
-        residuals.extend(rows.map(|(observed, expected)| observed - expected));
+        rows.map(|(observed, expected)| observed - expected)
+            .collect()
     }
 
     /// The score of a column's coefficient.
