@@ -57,6 +57,14 @@ pub struct Solution {
     pub message: String,
 }
 
+/// Replaces `predictor` by the sum of the columns times their coefficients.
+pub(crate) fn predict(columns: &[Vec<f64>], coefficients: &[f64], predictor: &mut [f64]) {
+    predictor.fill(0.0);
+    for (column, &coefficient) in columns.iter().zip(coefficients) {
+        lanes::add_scaled(predictor, coefficient, column);
+    }
+}
+
 impl PartialLikelihood {
     /// Takes a data set with at least one event. The columns are centred and scaled to about 1,
     /// and the case weights are positive.
@@ -174,10 +182,7 @@ impl PartialLikelihood {
         offset: impl FnOnce(&mut [f64]),
     ) -> f64 {
         self.sweep.evaluate(|predictor| {
-            predictor.fill(0.0);
-            for (column, &coefficient) in self.columns.iter().zip(coefficients) {
-                lanes::add_scaled(predictor, coefficient, column);
-            }
+            predict(&self.columns, coefficients, predictor);
             offset(predictor);
         })
     }

@@ -10,6 +10,7 @@ mod rounding;
 mod sweep;
 
 pub use baseline::baseline_table;
+pub(crate) use likelihood::predict;
 pub use likelihood::{PartialLikelihood, Solution};
 pub use risk_sets::{FollowUp, RiskSets, Stratum};
 pub use rounding::tie_rounded_times;

@@ -6,7 +6,7 @@ use super::{
     effects::Effects,
 };
 use crate::{
-    cox::PartialLikelihood,
+    cox::{PartialLikelihood, predict},
     numerics::{
         lanes,
         linalg::{Matrix, Vector},
@@ -150,11 +150,13 @@ impl Laplace<'_> {
         let spherical = root.transposed().times(&slopes);
         let adjoint = curvature.solve(&self.effects, &Unknowns { beta, spherical });
         let mut moved = vec![0.0; sensitivity.slopes.len()];
+        predict(
+            self.likelihood.columns(),
+            adjoint.beta.as_slice(),
+            &mut moved,
+        );
         self.effects
             .add(1.0, &root.times(&adjoint.spherical), &mut moved);
-        for (column, &coefficient) in self.likelihood.columns().iter().zip(&adjoint.beta) {
-            lanes::add_scaled(&mut moved, coefficient, column);
-        }
         let absorbed = self
             .effects
             .totals(&self.likelihood.sweep.information_times(&moved));
