@@ -195,7 +195,7 @@ impl Generator for OwnDesign {
             )));
         }
         *data = draw.data;
-        let mut diagnostics = vec![("rows".into(), data.rows() as f64)];
+        let mut diagnostics = Vec::new();
         let status = data.column(&self.formula.response.status);
         let status = status.filter(|column| !matches!(column.kind, ColumnKind::Text(_)));
         let is_indicator = |values: &&Vec<f64>| values.iter().all(|&at| at == 0.0 || at == 1.0);

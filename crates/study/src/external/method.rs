@@ -32,10 +32,14 @@ pub(super) fn build<L: Language>(
 ) -> Checked<BuiltMethod> {
     table.read_without::<()>(&[taken, &own_keys::<L>()].concat())?;
     let setup = scripts.read::<L>(table, "fit")?;
-    let formula = table.text_at("formula");
+    let formula: Option<Formula> = table.read_key("formula")?;
     let mut settings = setup.identity.clone();
     settings.insert("settings".into(), setup.settings.clone());
-    settings.extend(formula.map(|formula| ("formula".into(), formula.into())));
+    settings.extend(
+        formula
+            .iter()
+            .map(|formula| ("formula".into(), formula.to_string().into())),
+    );
     Ok(BuiltMethod {
         settings: settings.into(),
         script: Some(setup.script.clone()),

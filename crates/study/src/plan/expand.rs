@@ -65,7 +65,7 @@ pub(super) fn plan(
         text: text.into(),
         files: scripts.files(),
         designs: scenarios.designs,
-        methods: methods.built,
+        built_methods: methods.built,
     };
     mentions.verify(&plan)?;
     Ok(plan)

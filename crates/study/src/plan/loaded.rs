@@ -50,12 +50,12 @@ impl Plan {
     /// only after its first scenario. A missing package or a wrong return value then stops the run
     /// in its first seconds, not hours in.
     pub fn try_own_methods(&self) -> Result<()> {
-        for (index, built) in self.methods.iter().enumerate() {
+        for (index, built) in self.built_methods.iter().enumerate() {
             let Some(script) = &built.script else {
                 continue;
             };
             script.warm_up().map_err(|error| {
-                let name = &self.outline.methods[index].name;
+                let name = &self.methods[index].name;
                 let message = format!("method `{name}` cannot start: {error}");
                 Error::new(Error::from(error).exit, message)
             })?;
@@ -80,7 +80,7 @@ impl Plan {
         analysis: &Analysis,
     ) -> impl Iterator<Item = (&'static str, &Script)> {
         let design = self.designs[scenario.number - 1].script.as_deref();
-        let method = self.methods[analysis.method].script.as_deref();
+        let method = self.built_methods[analysis.method].script.as_deref();
         let scripts = [(" of the design", design), (" of the method", method)].into_iter();
         scripts.filter_map(|(suffix, script)| Some((suffix, script?)))
     }

@@ -171,7 +171,12 @@ fn model(
     design: &dyn Design,
     table: &Node,
 ) -> Checked<Model> {
-    let model = method.model(formula, &design.model());
+    let true_model = design.model();
+    let mut formula = formula.cloned();
+    if let Some(formula) = formula.as_mut().filter(|_| !has_left_side(table)) {
+        formula.response = true_model.formula.response.clone();
+    }
+    let model = method.model(formula.as_ref(), &true_model);
     let model = model.map_err(|message| Problem::new(message).at(&table.key_span))?;
     let Some(columns) = design.columns() else {
         return Ok(model);
@@ -192,6 +197,13 @@ fn model(
             Err(Problem::unknown("column", name, columns.iter().map(String::as_str)).at(span))
         }
     }
+}
+
+fn has_left_side(table: &Node) -> bool {
+    let sides = table
+        .text_at("formula")
+        .and_then(|text| text.split_once('~'));
+    sides.is_some_and(|(left, _)| !left.trim().is_empty())
 }
 
 /// One entry of a method's `truth`.

@@ -7,6 +7,7 @@ mod loaded;
 mod methods;
 mod outline;
 mod parameters;
+mod pilot;
 mod scenarios;
 mod selection;
 
@@ -19,6 +20,7 @@ pub use loaded::Loaded;
 pub use outline::{
     Analysis, Check, Level, LevelKind, MethodOutline, Outline, Precision, Scenario, VariedKey,
 };
+pub(crate) use pilot::Pilot;
 use survmc_core::Method;
 use survmc_sim::Design;
 
@@ -51,7 +53,7 @@ pub struct Plan {
     /// folder, or absolute.
     pub files: Vec<PathBuf>,
     designs: Vec<BuiltDesign>,
-    methods: Vec<BuiltMethod>,
+    built_methods: Vec<BuiltMethod>,
 }
 
 impl Deref for Plan {
@@ -85,7 +87,7 @@ impl Plan {
 
     /// The method at this position of [`Outline::methods`].
     pub fn method(&self, index: usize) -> &dyn Method {
-        &*self.methods[index].method
+        &*self.built_methods[index].method
     }
 
     /// The design's true value for the model of `analysis`, before any `truth` override.

@@ -119,6 +119,28 @@ pub struct MethodOutline {
 }
 
 impl MethodOutline {
+    /// What it fits in `analysis`, in a line: its kind, and its formula or the user's function.
+    pub fn fits(&self, analysis: &Analysis) -> String {
+        let text = |key: &str| {
+            self.settings[key]
+                .as_str()
+                .filter(|_| !self.files.is_empty())
+        };
+        let what = match (
+            text("function"),
+            text("file"),
+            self.settings["command"].as_array(),
+        ) {
+            (Some(function), Some(file), _) => format!("{function}() in {file}"),
+            (_, _, Some(words)) => {
+                let words = words.iter().filter_map(serde_json::Value::as_str);
+                words.collect::<Vec<_>>().join(" ")
+            }
+            _ => analysis.model.formula.to_string(),
+        };
+        format!("{}: {what}", self.kind)
+    }
+
     /// This method's seed for the data set that has `data_seed`.
     pub fn seed(&self, data_seed: u64) -> u64 {
         keys::derive_seed(self.stream_key, data_seed)
