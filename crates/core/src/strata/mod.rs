@@ -1,1 +1,27 @@
-//! The Cox model with partly missing or misclassified strata.
+//! Stratified Cox models in which the stratum is missing, or wrong, for some subjects.
+//!
+//! [`Sieve`] is the estimator to use. [`Npmle`] maximises the same likelihood as Detais and Dupuy
+//! print it, and [`PriorWeights`], [`Ipw`] and [`Imputation`] are what one would compare them with.
+//! All report `beta.*`, `gamma.STRATUM.*` and `cumhaz.STRATUM@TIME`.
+
+mod block;
+mod grid;
+mod imputation;
+mod ipw;
+mod layout;
+mod logit;
+mod mixture;
+mod model;
+mod npmle;
+mod prior_weights;
+mod report;
+mod sieve;
+mod subjects;
+mod weighted;
+mod worker;
+
+pub use imputation::Imputation;
+pub use ipw::Ipw;
+pub use npmle::{Npmle, NpmleEm, NpmleStart};
+pub use prior_weights::PriorWeights;
+pub use sieve::Sieve;

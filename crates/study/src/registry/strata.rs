@@ -1,3 +1,12 @@
-//! Built-in kinds.
+//! The estimators for partly missing strata.
 
-pub(super) fn register(_registry: &mut super::Registry) {}
+use survmc_core::strata::{Imputation, Ipw, Npmle, PriorWeights, Sieve};
+
+pub(super) fn register(registry: &mut super::Registry) {
+    registry
+        .method::<Sieve>("sieve")
+        .method::<Npmle>("npmle")
+        .method::<PriorWeights>("prior-weights")
+        .method::<Ipw>("ipw")
+        .method::<Imputation>("imputation");
+}

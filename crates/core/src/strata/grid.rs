@@ -1,0 +1,168 @@
+//! The steps of time over which the cumulative hazards grow, and sums over their subjects.
+
+use std::ops::Range;
+
+use super::subjects::Subjects;
+use crate::numerics::lanes;
+
+/// Steps with fewer rows than this, on average, are summed row by row.
+const LONG_STEP: usize = 8;
+
+/// Steps of time, each with a run of the sorted subjects.
+pub struct Grid {
+    /// By step: the time by which the step's hazard has all been added.
+    pub times: Vec<f64>,
+    /// By subject: the step in which follow-up ends.
+    pub step: Vec<u32>,
+    /// By subject: the share of that step's hazard that it was exposed to.
+    pub exposure: Vec<f64>,
+    /// By step: its first subject; then the number of subjects.
+    starts: Vec<usize>,
+    /// Whether a step's hazard is spread evenly since the step before, or is one jump.
+    pub spread: bool,
+}
+
+impl Grid {
+    /// One jump at each distinct event time.
+    pub fn jumps(subjects: &Subjects) -> Self {
+        let mut times = subjects.event_times();
+        times.dedup();
+        let mut starts = Vec::with_capacity(times.len() + 1);
+        let mut step = Vec::with_capacity(subjects.len());
+        for (row, time) in subjects.time.iter().enumerate() {
+            if times.get(starts.len()) == Some(time) {
+                starts.push(row);
+            }
+            step.push(starts.len().saturating_sub(1) as u32);
+        }
+        let mut exposure = vec![1.0; subjects.len()];
+        exposure[..std::mem::take(&mut starts[0])].fill(0.0);
+        starts.push(subjects.len());
+        Self {
+            times,
+            step,
+            exposure,
+            starts,
+            spread: false,
+        }
+    }
+
+    /// Constant hazards up to each of these increasing positive times. The last is at or after
+    /// the last event, and beyond it the hazards are 0.
+    pub fn bins(subjects: &Subjects, times: Vec<f64>) -> Self {
+        let (mut starts, mut step, mut exposure) = (vec![0], Vec::new(), Vec::new());
+        let mut from = 0.0;
+        for (index, &to) in times.iter().enumerate() {
+            let end = if index + 1 == times.len() {
+                subjects.len()
+            } else {
+                subjects.time.partition_point(|&time| time <= to)
+            };
+            let inside = &subjects.time[step.len()..end];
+            exposure.extend(inside.iter().map(|t| ((t - from) / (to - from)).min(1.0)));
+            step.resize(end, index as u32);
+            starts.push(end);
+            from = to;
+        }
+        Self {
+            times,
+            step,
+            exposure,
+            starts,
+            spread: true,
+        }
+    }
+
+    pub fn steps(&self) -> usize {
+        self.times.len()
+    }
+
+    fn rows(&self, step: usize) -> Range<usize> {
+        self.starts[step]..self.starts[step + 1]
+    }
+
+    /// When a bin opens.
+    fn opening(&self, step: usize) -> f64 {
+        step.checked_sub(1).map_or(0.0, |before| self.times[before])
+    }
+
+    /// The share of a step's hazard that has been added by `time`.
+    pub fn share(&self, step: usize, time: f64) -> f64 {
+        if !self.spread {
+            return f64::from(self.times[step] <= time);
+        }
+        let from = self.opening(step);
+        ((time - from) / (self.times[step] - from)).clamp(0.0, 1.0)
+    }
+
+    /// What the log-likelihood gains when each event's cell is divided by the width of its bin.
+    pub fn log_jacobian(&self, event: &[f64]) -> f64 {
+        let term = |step| {
+            let width = self.times[step] - self.opening(step);
+            -lanes::sum(&event[self.rows(step)]) * libm::log(width)
+        };
+        (0..self.steps()).filter(|_| self.spread).map(term).sum()
+    }
+
+    /// Adds to each step the products of its subjects, which start here at subject `first`.
+    pub fn add_products(&self, first: usize, left: &[f64], right: &[f64], by_step: &mut [f64]) {
+        let steps = &self.step[first..first + left.len()];
+        if self.step.len() < LONG_STEP * self.steps() {
+            for ((&step, a), b) in steps.iter().zip(left).zip(right) {
+                by_step[step as usize] += a * b;
+            }
+            return;
+        }
+        let (earliest, latest) = (steps[0] as usize, steps[left.len() - 1] as usize);
+        for (step, sum) in (earliest..).zip(&mut by_step[earliest..=latest]) {
+            let rows = self.rows(step);
+            let rows = rows.start.saturating_sub(first)..(rows.end - first).min(left.len());
+            *sum += lanes::dot(&left[rows.clone()], &right[rows]);
+        }
+    }
+
+    /// By step: the sum of the products of its subjects.
+    pub fn products(&self, left: &[f64], right: &[f64]) -> Vec<f64> {
+        let mut by_step = vec![0.0; self.steps()];
+        self.add_products(0, left, right, &mut by_step);
+        by_step
+    }
+
+    /// By step: the sum of `values` over all subjects, each by its exposure to the step.
+    pub fn exposed(&self, values: &[f64]) -> Vec<f64> {
+        let mut later = 0.0;
+        if self.spread {
+            let mut sums = self.products(values, &self.exposure);
+            for (step, sum) in sums.iter_mut().enumerate().rev() {
+                *sum += later;
+                later += lanes::sum(&values[self.rows(step)]);
+            }
+            return sums;
+        }
+        let mut sums = vec![0.0; self.steps()];
+        for ((&step, value), exposure) in self.step.iter().zip(values).zip(&self.exposure).rev() {
+            later += value * exposure;
+            sums[step as usize] = later;
+        }
+        sums
+    }
+}
+
+/// By step: the sum of the cells of the steps before it.
+pub fn levels(cells: &[f64]) -> Vec<f64> {
+    let mut level = 0.0;
+    let before = |cell: &f64| {
+        let next = level + cell;
+        std::mem::replace(&mut level, next)
+    };
+    cells.iter().map(before).collect()
+}
+
+/// A quotient that is 0 where there is nothing to divide by.
+pub fn ratio(numerator: f64, denominator: f64) -> f64 {
+    if denominator > 0.0 {
+        numerator / denominator
+    } else {
+        0.0
+    }
+}

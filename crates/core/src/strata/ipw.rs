@@ -1,0 +1,110 @@
+//! Inverse probability weighting.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    grid::{Grid, ratio},
+    logit::{Logit, SELECTION_RIDGE, totals},
+    subjects::{Columns, Subjects, product},
+    weighted::WeightedFit,
+    worker::{Estimator, method},
+};
+use crate::{
+    Fit, FitError, Status, Task, Terms,
+    numerics::{
+        lanes::{add_scaled, dot},
+        newton::Stop,
+    },
+    sample::Grouping,
+};
+
+/// No observed subject stands for one whose chance of being observed is below this.
+const NO_CHANCE: f64 = 1e-5;
+
+/// The observed subjects alone, each weighted by the inverse of its probability of being observed.
+///
+/// That probability comes from a logistic model, and the sandwich variance allows for its
+/// estimation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ipw {
+    /// The covariates that predict the stratum. By default the design's, or else the formula's.
+    pub stratum_model: Option<Terms>,
+    /// Times at which to report each stratum's cumulative hazard. By default the design's.
+    pub cumhaz_times: Option<Vec<f64>>,
+    /// What being observed depends on. By default the covariates, those of `stratum_model`, the
+    /// status and the time.
+    pub observed_model: Option<Terms>,
+}
+
+method!(Ipw);
+
+impl Estimator for Ipw {
+    fn observed_model(&self) -> Option<&Terms> {
+        self.observed_model.as_ref()
+    }
+
+    fn estimate(&self, subjects: &Subjects, task: &mut Task<'_>) -> Result<Fit, FitError> {
+        let strata = subjects.indicators();
+        let outcomes = [totals(&strata), subjects.indicator(Grouping::MISSING)];
+        let selection = Logit {
+            columns: &subjects.selection(self.observed_model(), task.data)?,
+            counts: &outcomes,
+            ridge: SELECTION_RIDGE,
+        };
+        let selected = selection.fit(None);
+        let chances = selection.probabilities(&selected.coefficients);
+        let pairs = outcomes[0].iter().zip(&chances[0]);
+        let inverses: Vec<f64> = pairs.map(|(&seen, &chance)| ratio(seen, chance)).collect();
+        let weights: Columns = strata
+            .iter()
+            .map(|column| product(column, &inverses))
+            .collect();
+        let logit = Logit {
+            columns: &subjects.membership,
+            counts: &weights,
+            ridge: 0.0,
+        };
+        let membership = logit.fit(None);
+        let prior = logit.probabilities(&membership.coefficients);
+
+        let grid = Grid::jumps(subjects);
+        let mut cox = WeightedFit::new(subjects, &grid, &weights, &membership)?;
+        let residuals = cox.score_residuals();
+        let fitted = cox.fitted();
+        let readings = fitted.read(&task.model.cumhaz_times, |sum| {
+            let mut slopes = cox.slopes(sum, &residuals);
+            slopes.push(logit.influence(&membership, &prior, &sum[fitted.layout.gammas()]));
+            let mut slopes = vec![totals(&slopes), vec![0.0; subjects.len()]];
+            // A weight's logarithm is minus that of the chance of being observed.
+            let through_chances = selection.pass_on(&selected, &chances, &slopes);
+            add_scaled(&mut slopes[0], -1.0, &through_chances);
+            dot(&slopes[0], &slopes[0])
+        });
+
+        let (mut status, mut message) = cox.verdict();
+        let hopeless = chances[0]
+            .iter()
+            .filter(|&&chance| chance < NO_CHANCE)
+            .count();
+        if status.is_usable() && selected.stop != Stop::Converged {
+            (status, message) = (
+                Status::NotConverged,
+                "`observed_model` did not settle".into(),
+            );
+        } else if status == Status::Converged && hopeless > 0 {
+            message = format!(
+                "`observed_model` gives {hopeless} subjects no chance of being observed, so the \
+                 estimates leave out their like"
+            );
+        }
+        let mut fit = fitted.report(task, (status, message), &readings);
+        if let Some(details) = &mut fit.details {
+            details.stratum_probabilities = None;
+        }
+        let largest = inverses.iter().copied().fold(0.0, f64::max);
+        fit.diagnostics.push(("largest_weight".into(), largest));
+        Ok(fit)
+    }
+}

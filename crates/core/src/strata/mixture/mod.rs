@@ -1,0 +1,212 @@
+//! The likelihood of Detais and Dupuy, which `sieve` and `npmle` maximise on different grids.
+//!
+//! A subject contributes Σₖ eₖ πₖ(W) (r λₖ(T))^Δ exp(−r Λₖ(T)), where r = exp(β′X) and the
+//! *evidence* eₖ is the probability of its record if it were in stratum k. Each term's share of the
+//! sum is the *posterior* Qₖ.
+
+mod derivatives;
+mod em;
+mod information;
+mod newton;
+mod terms;
+#[cfg(test)]
+mod tests;
+
+pub use em::{Acceleration, Em};
+use information::Information;
+pub use newton::Summit;
+use terms::Terms;
+
+use super::{
+    block::blocks,
+    grid::{Grid, levels, ratio},
+    layout::Layout,
+    logit::{SELECTION_RIDGE, totals},
+    subjects::{Columns, Subjects, product},
+};
+use crate::numerics::lanes::dot;
+
+/// A logistic model of being unobserved in which each stratum adds a known log odds.
+pub struct Selection {
+    pub columns: Columns,
+    pub delta: Vec<f64>,
+}
+
+/// What the likelihood is a function of, but for the parameters.
+pub struct Inputs<'a> {
+    pub subjects: &'a Subjects,
+    pub grid: &'a Grid,
+    /// By stratum, then by subject, leaving out `selection`.
+    log_evidence: Columns,
+    selection: Option<Selection>,
+}
+
+/// The likelihood, and a point on the way to its maximum.
+pub struct Mixture<'a> {
+    pub layout: Layout,
+    /// The parameters.
+    pub at: Vec<f64>,
+    /// The log-likelihood at `at`.
+    pub loglik: f64,
+    /// EM and Newton steps taken.
+    pub iterations: u32,
+    /// By stratum, then by subject: Q at the last parameters evaluated.
+    pub posterior: Columns,
+    /// By subject: its expected number of events there, r Σₖ Qₖ Λₖ(T).
+    expected: Vec<f64>,
+    /// By parameter: the events that can belong to no other cell.
+    certain_events: Vec<f64>,
+    log_jacobian: f64,
+    pub inputs: Inputs<'a>,
+    terms: Box<Terms>,
+    gradient: Vec<f64>,
+    information: Information,
+}
+
+/// Shown the parameters and the log-likelihood after each step.
+pub type Watch<'a> = &'a mut dyn FnMut(&Mixture<'_>);
+
+/// How much of the likelihood to compute.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    Posterior,
+    Derivatives,
+}
+
+impl<'a> Mixture<'a> {
+    /// `confusion[k][l]` is the probability that stratum k is recorded as l; with none, records
+    /// are right. The parameters are 0 until [`start`](Self::start), and the posterior is that of
+    /// the records alone.
+    pub fn new(
+        subjects: &'a Subjects,
+        grid: &'a Grid,
+        confusion: Option<&[Vec<f64>]>,
+        selection: Option<Selection>,
+    ) -> Self {
+        let layout = Layout {
+            selection_terms: selection.as_ref().map_or(0, |model| model.columns.len()),
+            ..Layout::new(subjects, grid)
+        };
+        // By stratum, then by record, the last of which is "missing".
+        let row = |k: usize| {
+            let chance = |l| confusion.map_or(f64::from(k == l), |matrix| matrix[k][l]);
+            (0..layout.strata).map(chance).chain([1.0]).collect()
+        };
+        let evidence: Columns = (0..layout.strata).map(row).collect();
+        let sums = totals(&evidence);
+        let by_subject = |k: usize, value: &dyn Fn(f64, f64) -> f64| -> Vec<f64> {
+            let records = evidence[k].iter().zip(&sums);
+            let table: Vec<f64> = records.map(|(&e, &sum)| value(e, sum)).collect();
+            let look_up = |&code: &u32| table[(code as usize).min(layout.strata)];
+            subjects.recorded.iter().map(look_up).collect()
+        };
+        let all = |value| (0..layout.strata).map(|k| by_subject(k, value)).collect();
+        let mut certain_events = vec![0.0; layout.coefficients()];
+        for k in 0..layout.strata {
+            let certain = by_subject(k, &|evidence, sum| f64::from(evidence == sum));
+            certain_events.extend(grid.products(&certain, &subjects.event));
+        }
+        Self {
+            layout,
+            at: vec![0.0; layout.parameters()],
+            loglik: f64::NEG_INFINITY,
+            iterations: 0,
+            posterior: all(&ratio),
+            expected: vec![0.0; subjects.len()],
+            certain_events,
+            log_jacobian: grid.log_jacobian(&subjects.event),
+            inputs: Inputs {
+                subjects,
+                grid,
+                log_evidence: all(&|evidence, _| libm::log(evidence)),
+                selection,
+            },
+            terms: Box::new(Terms::new(layout.strata)),
+            gradient: Vec::new(),
+            information: Information::default(),
+        }
+    }
+
+    /// Takes the coefficients and the posterior of a fit on another grid.
+    pub fn take_start_from(&mut self, other: Mixture<'_>) {
+        let count = self.layout.coefficients();
+        self.at[..count].copy_from_slice(&other.at[..count]);
+        // EM never revives a weight of 0, so mix in a trace of the records' own.
+        for (own, other) in self.posterior.iter_mut().zip(other.posterior) {
+            for (own, other) in own.iter_mut().zip(other) {
+                *own = other + 1e-6 * (*own - other);
+            }
+        }
+    }
+
+    /// Starts from the coefficients in `at`, and the hazards that they and `posterior` imply.
+    pub fn start(&mut self, watch: Watch<'_>) {
+        let mut at = std::mem::take(&mut self.at);
+        let (events, exposed) = self.cell_totals(&at[self.layout.beta()]);
+        for ((cell, events), exposed) in at[self.layout.cells()].iter_mut().zip(events).zip(exposed)
+        {
+            *cell = ratio(events, exposed);
+        }
+        self.loglik = self.evaluate(&at, Depth::Posterior);
+        self.at = at;
+        watch(self);
+    }
+
+    /// By cell: the events and the exposed risk that the posterior gives it.
+    fn cell_totals(&self, beta: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let Inputs { subjects, grid, .. } = self.inputs;
+        let risks = subjects.risks(beta);
+        let (mut events, mut exposed) = (Vec::new(), Vec::new());
+        for weights in &self.posterior {
+            events.extend(grid.products(weights, &subjects.event));
+            exposed.extend(grid.exposed(&product(weights, &risks)));
+        }
+        (events, exposed)
+    }
+
+    /// The log-likelihood at `at`, to which the posterior and any derivatives then refer.
+    fn evaluate(&mut self, at: &[f64], depth: Depth) -> f64 {
+        let layout = self.layout;
+        let levels: Columns = (0..layout.strata)
+            .map(|k| levels(&at[layout.hazard(k)]))
+            .collect();
+        let mut sums = (depth == Depth::Derivatives)
+            .then(|| derivatives::Sums::new(layout, &mut self.gradient, &mut self.information));
+        let mut loglik = self.log_jacobian;
+        for rows in blocks(self.inputs.subjects.len()) {
+            loglik += self
+                .terms
+                .evaluate(&self.inputs, layout, at, &levels, &rows);
+            let strips = self.terms.posterior.iter().chain([&self.terms.expected]);
+            for (column, strip) in self
+                .posterior
+                .iter_mut()
+                .chain([&mut self.expected])
+                .zip(strips)
+            {
+                column[rows.clone()].copy_from_slice(&strip[..rows.len()]);
+            }
+            if let Some(sums) = &mut sums {
+                sums.add(&self.terms, self.inputs.grid, &rows);
+            }
+        }
+        if let Some(sums) = sums {
+            sums.finish(at);
+        }
+        let selection = &at[layout.selection()];
+        loglik - 0.5 * SELECTION_RIDGE * dot(selection, selection)
+    }
+
+    /// Moves to `trial`, the last parameters evaluated, unless the likelihood is lower there.
+    fn accept(&mut self, trial: &mut Vec<f64>, loglik: f64, watch: Watch<'_>) -> bool {
+        // Near the top, rounding can hide a true gain.
+        let rises = loglik.is_finite() && loglik >= self.loglik - 1e-13 * (1.0 + self.loglik.abs());
+        if rises {
+            std::mem::swap(&mut self.at, trial);
+            self.loglik = loglik;
+            self.iterations += 1;
+            watch(self);
+        }
+        rises
+    }
+}
