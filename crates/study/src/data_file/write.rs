@@ -38,7 +38,7 @@ pub fn write(path: &Path, frame: &Frame) -> Result<()> {
     let Format::Delimited(separator) = format_of(path)? else {
         return tables::write_frame(path, frame);
     };
-    let mut draft = Draft::create(path)?;
+    let mut draft = Draft::new(path)?;
     write_rows(&mut draft, separator, frame).map_err(Error::io("write", path))?;
     draft.commit()
 }

@@ -1,0 +1,39 @@
+//! A fit for scripts. A number that a method does not give is null.
+
+use serde_json::{Value, json};
+
+use super::Outcome;
+
+pub(super) fn text(outcome: &Outcome<'_>) -> String {
+    let Outcome { kind, model, level, fit, .. } = outcome;
+    let details = fit.details.as_deref();
+    let parameters = fit.estimates.iter().map(|entry| {
+        json!({
+            "name": entry.name,
+            "estimate": entry.estimate,
+            "se": entry.se,
+            "lower": entry.lower,
+            "upper": entry.upper,
+            "p_value": entry.p_value,
+        })
+    });
+    let tests = details.iter().flat_map(|details| &details.tests).map(|test| {
+        json!({ "hypothesis": test.hypothesis, "statistic": test.statistic, "p_value": test.p_value })
+    });
+    let result = json!({
+        "method": kind,
+        "formula": model.formula,
+        "status": fit.status,
+        "message": fit.message,
+        "level": level,
+        "loglik": fit.loglik,
+        "iterations": fit.iterations,
+        "rows_used": details.map(|details| details.rows_used),
+        "rows_dropped": details.map(|details| details.rows_dropped.iter().map(|(_, rows)| rows).sum::<usize>()),
+        "events": details.map(|details| details.events),
+        "clusters": details.and_then(|details| details.clusters),
+        "parameters": Value::from_iter(parameters),
+        "tests": Value::from_iter(tests),
+    });
+    format!("{result:#}\n")
+}

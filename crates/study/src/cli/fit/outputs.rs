@@ -1,0 +1,132 @@
+//! The tables and figures that a fit can be saved as.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use survmc_core::{Column, ColumnKind, Frame, Name, Observer};
+
+use super::Outcome;
+use crate::{Error, Result, data_file, report::plots};
+
+/// Where to save more than the estimates. Each option may be repeated.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Saving tables (.csv, .tsv, .parquet) and figures (.svg)")]
+pub(super) struct Outputs {
+    /// The cumulative baseline hazard of each stratum
+    #[arg(long, value_name = "FILE")]
+    save_baseline: Vec<PathBuf>,
+    /// Each cluster's predicted effects
+    #[arg(long, value_name = "FILE")]
+    save_effects: Vec<PathBuf>,
+    /// Each row's probability of being in each stratum (a table only)
+    #[arg(long, value_name = "FILE")]
+    save_probabilities: Vec<PathBuf>,
+    /// The parameters at each iteration
+    #[arg(long, value_name = "FILE")]
+    save_trace: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Baseline,
+    Effects,
+    Probabilities,
+    Trace,
+}
+
+impl Output {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline hazard",
+            Self::Effects => "cluster effects",
+            Self::Probabilities => "stratum probabilities",
+            Self::Trace => "trace",
+        }
+    }
+}
+
+fn is_figure(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
+}
+
+impl Outputs {
+    fn all(&self) -> impl Iterator<Item = (Output, &Path)> {
+        let lists = [
+            (Output::Baseline, &self.save_baseline),
+            (Output::Effects, &self.save_effects),
+            (Output::Probabilities, &self.save_probabilities),
+            (Output::Trace, &self.save_trace),
+        ];
+        lists.into_iter().flat_map(|(output, paths)| paths.iter().map(move |path| (output, path.as_path())))
+    }
+
+    pub(super) fn wants_trace(&self) -> bool {
+        !self.save_trace.is_empty()
+    }
+
+    /// Refuses bad names before the fit, which may be long.
+    pub(super) fn check(&self, data: &Path) -> Result<()> {
+        for (output, path) in self.all() {
+            if self.all().any(|other| other.1 == path && other.0 != output) {
+                return Err(Error::input(format!("{} is named for two outputs; give each its own file", path.display())));
+            }
+            if output == Output::Probabilities || !is_figure(path) {
+                data_file::check_output(path, data)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Saves all that the fit has, then reports what it lacks. An unusable fit has only its trace.
+    pub(super) fn save(&self, outcome: &Outcome<'_>, trace: &Trace) -> Result<()> {
+        let Outcome { kind, fit, level, .. } = outcome;
+        let details = fit.details.as_deref().filter(|_| fit.status.is_usable());
+        let iterations = trace.table();
+        let mut lacking = None;
+        for (output, path) in self.all() {
+            let table = match output {
+                Output::Baseline => details.and_then(|details| details.baseline.as_ref()),
+                Output::Effects => details.and_then(|details| details.cluster_effects.as_ref()),
+                Output::Probabilities => details.and_then(|details| details.stratum_probabilities.as_ref()),
+                Output::Trace => Some(&iterations).filter(|table| table.rows() > 0),
+            };
+            match (table, output) {
+                (None, _) => lacking = Some((output.name(), path.display())),
+                (Some(table), Output::Baseline) if is_figure(path) => plots::cumulative_hazards(table).save(path)?,
+                (Some(table), Output::Effects) if is_figure(path) => plots::cluster_effects(table, *level).save(path)?,
+                (Some(_), Output::Trace) if is_figure(path) => plots::trace(&trace.0, &[]).save(path)?,
+                (Some(table), _) => data_file::write(path, table)?,
+            }
+        }
+        match lacking {
+            Some((name, path)) if fit.status.is_usable() => Err(Error::input(format!("{path} was not written: {kind} gives no {name} for this formula"))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The values that a method reported after each iteration.
+#[derive(Default)]
+pub(super) struct Trace(Vec<(u32, Vec<(Name, f64)>)>);
+
+impl Observer for Trace {
+    fn iteration(&mut self, number: u32, values: &[(Name, f64)]) {
+        self.0.push((number, values.to_vec()));
+    }
+}
+
+impl Trace {
+    /// One row per iteration and one column per parameter.
+    fn table(&self) -> Frame {
+        let mut columns: IndexMap<&str, Vec<f64>> = IndexMap::new();
+        for (row, (_, values)) in self.0.iter().enumerate() {
+            for (name, value) in values {
+                columns.entry(name).or_insert_with(|| vec![f64::NAN; self.0.len()])[row] = *value;
+            }
+        }
+        let numbers = self.0.iter().map(|(number, _)| f64::from(*number));
+        let iteration = Column { kind: ColumnKind::Integer, ..Column::numbers("iteration", numbers) };
+        let parameters = columns.into_iter().map(|(name, values)| Column::numbers(name, values));
+        Vec::from_iter([iteration].into_iter().chain(parameters)).into()
+    }
+}
