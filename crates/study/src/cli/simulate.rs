@@ -1,10 +1,42 @@
 //! `survmc simulate`.
 
-use crate::{Error, Exit, Registry, Result};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
 
+use crate::{
+    Exit, Registry, Result, data_file,
+    plan::{Overrides, Plan},
+    replicate::Replicator,
+};
+
+/// Write the very data set that a replication saw
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:
+  survmc simulate configs/model4.toml --scenario 1 --replication 17 --out data.csv")]
+pub(super) struct Args {
+    /// The study file
+    study: PathBuf,
+    /// The scenario's number, as `survmc plan` lists it
+    #[arg(long, value_name = "S", default_value_t = 1)]
+    scenario: usize,
+    /// The replication's number, from 1
+    #[arg(long, value_name = "R", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    replication: u64,
+    /// The file to write: .csv, .tsv or .parquet
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit> {
-    Err(Error::input("this command is not built yet"))
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
+    data_file::check_output(&args.out, &args.study)?;
+    let plan = Plan::load(&args.study, registry, &args.overrides)?;
+    let mut replicator = Replicator::new(&plan);
+    replicator.generate(plan.scenario(args.scenario)?, args.replication)?;
+    data_file::write(&args.out, replicator.data())?;
+    let _ = writeln!(io::stderr(), "Wrote {} rows to {}", replicator.data().rows(), args.out.display());
+    Ok(Exit::Done)
 }
