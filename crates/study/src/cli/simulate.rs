@@ -1,14 +1,11 @@
 //! `survmc simulate`.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use crate::{
     Exit, Registry, Result, data_file,
     plan::{Overrides, Plan},
-    replicate::Replicator,
+    replicate::{Replicator, note},
 };
 
 /// Write the very data set that a replication saw
@@ -37,6 +34,10 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let mut replicator = Replicator::new(&plan);
     replicator.generate(plan.scenario(args.scenario)?, args.replication)?;
     data_file::write(&args.out, replicator.data())?;
-    let _ = writeln!(io::stderr(), "Wrote {} rows to {}", replicator.data().rows(), args.out.display());
+    note(format!(
+        "Wrote {} rows to {}",
+        replicator.data().rows(),
+        args.out.display()
+    ));
     Ok(Exit::Done)
 }

@@ -10,7 +10,9 @@ use super::{
 };
 
 /// How R, SAS, Stata, pandas, spreadsheets and databases write a missing value.
-const MISSING: [&str; 9] = ["NA", ".", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "<NA>"];
+const MISSING: [&str; 9] = [
+    "NA", ".", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "<NA>",
+];
 
 /// One column as it is being read.
 pub(super) struct Cells<'a> {
@@ -68,25 +70,41 @@ impl<'a> Cells<'a> {
 
     pub(super) fn into_column(mut self, place: &dyn Fn(usize) -> String) -> Reading<Column> {
         let role = self.wanted.role;
-        let as_numbers: Option<Vec<f64>> = self.words.iter().map(|word| self.meaning(word)).collect();
+        let as_numbers: Option<Vec<f64>> =
+            self.words.iter().map(|word| self.meaning(word)).collect();
         let kind = match as_numbers {
             Some(numbers) if role != Role::Labels || numbers.is_empty() => {
-                let words = self.values.iter_mut().zip(&self.is_word).filter(|(_, is_word)| **is_word);
+                let words = self
+                    .values
+                    .iter_mut()
+                    .zip(&self.is_word)
+                    .filter(|(_, is_word)| **is_word);
                 words.for_each(|(value, _)| *value = numbers[*value as usize]);
                 ColumnKind::Number
             }
-            _ if role == Role::Numbers || role == Role::NumbersOrWords && self.number_rows().next().is_some() => {
+            _ if role == Role::Numbers
+                || role == Role::NumbersOrWords && self.number_rows().next().is_some() =>
+            {
                 return Err(self.stray(place));
             }
             _ => {
                 for row in self.number_rows().collect::<Vec<_>>() {
                     self.values[row] = self.position_of(&self.values[row].to_string());
                 }
-                labels::settle(&self.words, &mut self.values, self.options.exact_labels, place)
-                    .map_err(|fault| format!("column `{}` has {fault}", self.wanted.name))?
+                labels::settle(
+                    &self.words,
+                    &mut self.values,
+                    self.options.exact_labels,
+                    place,
+                )
+                .map_err(|fault| format!("column `{}` has {fault}", self.wanted.name))?
             }
         };
-        Ok(Column { name: self.wanted.name.clone(), kind, values: self.values })
+        Ok(Column {
+            name: self.wanted.name.clone(),
+            kind,
+            values: self.values,
+        })
     }
 
     fn number_rows(&self) -> impl Iterator<Item = usize> {
@@ -95,7 +113,10 @@ impl<'a> Cells<'a> {
 
     /// The number that a word stands for. TRUE and FALSE do so only among 0s and 1s.
     fn meaning(&self, word: &str) -> Option<f64> {
-        let binary = || self.number_rows().all(|row| matches!(self.values[row], 0.0 | 1.0));
+        let binary = || {
+            self.number_rows()
+                .all(|row| matches!(self.values[row], 0.0 | 1.0))
+        };
         match word {
             "TRUE" | "True" | "true" | "T" if binary() => Some(1.0),
             "FALSE" | "False" | "false" | "F" if binary() => Some(0.0),
@@ -112,16 +133,30 @@ impl<'a> Cells<'a> {
             && *role == Role::NumbersOrWords
             && self.number_rows().count() < word_rows
         {
-            return format!("column `{name}` holds words, but {} has the number {}; correct it, {as_labels}", place(row), self.values[row]);
+            return format!(
+                "column `{name}` holds words, but {} has the number {}; correct it, {as_labels}",
+                place(row),
+                self.values[row]
+            );
         }
-        let (position, word) = (self.words.iter().enumerate()).find(|(_, word)| self.meaning(word).is_none()).expect("some word is not a number");
-        let row = (0..self.values.len()).position(|row| self.is_word[row] && self.values[row] == position as f64);
-        let only_marks = word.contains(['.', ',']) && word.bytes().all(|byte| b"0123456789.,-".contains(&byte));
+        let (position, word) = (self.words.iter().enumerate())
+            .find(|(_, word)| self.meaning(word).is_none())
+            .expect("some word is not a number");
+        let row = (0..self.values.len())
+            .position(|row| self.is_word[row] && self.values[row] == position as f64);
+        let only_marks =
+            word.contains(['.', ',']) && word.bytes().all(|byte| b"0123456789.,-".contains(&byte));
         let remedy = match role {
-            _ if only_marks => "or name the decimal mark with --decimal point or --decimal comma".into(),
+            _ if only_marks => {
+                "or name the decimal mark with --decimal point or --decimal comma".into()
+            }
             Role::Numbers => "or list it in --na if it means a missing value".into(),
             _ => format!("list it in --na if it means a missing value, {as_labels}"),
         };
-        format!("column `{name}` should hold numbers, but {} has {}; correct it, {remedy}", place(row.unwrap_or(0)), shown(word))
+        format!(
+            "column `{name}` should hold numbers, but {} has {}; correct it, {remedy}",
+            place(row.unwrap_or(0)),
+            shown(word)
+        )
     }
 }

@@ -29,7 +29,10 @@ struct Split<'a> {
 impl Split<'_> {
     /// Calls `visit` with each row that is not blank, and the bytes that the row spans, until it
     /// returns false.
-    fn walk(self, mut visit: impl FnMut(&StringRecord, [usize; 2]) -> Reading<bool>) -> Reading<()> {
+    fn walk(
+        self,
+        mut visit: impl FnMut(&StringRecord, [usize; 2]) -> Reading<bool>,
+    ) -> Reading<()> {
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(self.separator)
             .has_headers(false)
@@ -37,7 +40,10 @@ impl Split<'_> {
             .buffer_capacity(1 << 16)
             .from_reader(&self.text.as_bytes()[self.start..]);
         let (mut row, mut from) = (StringRecord::new(), self.start);
-        while reader.read_record(&mut row).map_err(|cause| cause.to_string())? {
+        while reader
+            .read_record(&mut row)
+            .map_err(|cause| cause.to_string())?
+        {
             let to = self.start + reader.position().byte() as usize;
             if !row.as_slice().trim_start().is_empty() && !visit(&row, [from, to])? {
                 break;
@@ -78,7 +84,9 @@ impl Split<'_> {
 
 /// The position after each line break, whether it is LF, CRLF or CR.
 fn line_ends(text: &str) -> impl Iterator<Item = usize> {
-    let ends = text.match_indices(['\r', '\n']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+    let ends = text
+        .match_indices(['\r', '\n'])
+        .filter(|(at, _)| !text[*at..].starts_with("\r\n"));
     ends.map(|(at, _)| at + 1)
 }
 
@@ -88,8 +96,12 @@ fn clean(cell: &str) -> &str {
     match cell.as_bytes() {
         [b'#'..=b'~'] | [b'#'..=b'~', .., b'#'..=b'~'] => cell,
         _ => {
-            let cell = cell.trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\0' | '\u{feff}'));
-            let unquoted = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
+            let cell = cell.trim_matches(|letter: char| {
+                letter.is_whitespace() || matches!(letter, '\0' | '\u{feff}')
+            });
+            let unquoted = cell
+                .strip_prefix('"')
+                .and_then(|cell| cell.strip_suffix('"'));
             unquoted.map_or(cell, str::trim)
         }
     }
@@ -97,24 +109,56 @@ fn clean(cell: &str) -> &str {
 
 /// The header, and the rows under it. Of the first rows split in each way, it is the one with the
 /// most wanted names, or failing that the one with the most cells.
-fn find_table<'a>(text: &'a str, wanted: &[Wanted], options: &ReadOptions) -> Reading<(Vec<String>, Split<'a>)> {
-    let start = options.skip.checked_sub(1).map_or(0, |last| line_ends(text).nth(last).unwrap_or(text.len()));
-    let names: BTreeSet<String> = wanted.iter().map(|column| plain_name(&column.name)).collect();
-    let mut best = None;
-    for &separator in options.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref) {
-        let split = Split { text, start, separator };
+fn find_table<'a>(
+    text: &'a str,
+    wanted: &[Wanted],
+    options: &ReadOptions,
+) -> Reading<(Vec<String>, Split<'a>)> {
+    let start = options
+        .skip
+        .checked_sub(1)
+        .map_or(0, |last| line_ends(text).nth(last).unwrap_or(text.len()));
+    let names: BTreeSet<String> = wanted
+        .iter()
+        .map(|column| plain_name(&column.name))
+        .collect();
+    let mut best: Option<(_, Vec<String>, Split<'_>)> = None;
+    for &separator in options
+        .separator
+        .as_ref()
+        .map_or(&SEPARATORS[..], std::slice::from_ref)
+    {
+        let split = Split {
+            text,
+            start,
+            separator,
+        };
         for (cells, [from, end]) in split.head()? {
-            let found: BTreeSet<String> = cells.iter().map(|cell| plain_name(cell)).filter(|name| names.contains(name)).collect();
+            let found: BTreeSet<String> = cells
+                .iter()
+                .map(|cell| plain_name(cell))
+                .filter(|name| names.contains(name))
+                .collect();
             let width = if found.is_empty() { cells.len() } else { 0 };
             let rank = (found.len(), separator != b' ', width, Reverse(from));
             if best.as_ref().is_none_or(|(leader, ..)| rank > *leader) {
-                best = Some((rank, cells, Split { start: end, ..split }));
+                best = Some((
+                    rank,
+                    cells,
+                    Split {
+                        start: end,
+                        ..split
+                    },
+                ));
             }
         }
     }
-    let (_, mut header, rows) = best.ok_or("there is no header row: the file is empty, or its first line is over 2 MB")?;
+    let (_, mut header, rows) =
+        best.ok_or("there is no header row: the file is empty, or its first line is over 2 MB")?;
     if header.iter().any(|name| name.contains('\0')) {
-        return Err("this is not CSV or Parquet; if it is UTF-16 text, pass --encoding utf-16le".into());
+        return Err(
+            "this is not CSV or Parquet; if it is UTF-16 text, pass --encoding utf-16le".into(),
+        );
     }
     if has_row_names(header.len(), rows)? {
         header.insert(0, String::new());
@@ -131,16 +175,28 @@ fn has_row_names(header_cells: usize, rows: Split<'_>) -> Reading<bool> {
         cells.len() == header_cells + 1 && (quoted || cells[0] == (number + 1).to_string())
     };
     let names: BTreeSet<&String> = head.iter().map(|(cells, _)| &cells[0]).collect();
-    let only_trailing_separators = head.iter().all(|(cells, _)| cells.last().is_some_and(String::is_empty));
-    Ok(!only_trailing_separators && names.len() == head.len() && head.iter().enumerate().all(is_name))
+    let only_trailing_separators = head
+        .iter()
+        .all(|(cells, _)| cells.last().is_some_and(String::is_empty));
+    Ok(!only_trailing_separators
+        && names.len() == head.len()
+        && head.iter().enumerate().all(is_name))
 }
 
 /// Refuses a row whose cells cannot be matched with the header's.
-fn check_shape(row: &StringRecord, named_cells: usize, header_cells: usize, separator: u8) -> Reading<()> {
+fn check_shape(
+    row: &StringRecord,
+    named_cells: usize,
+    header_cells: usize,
+    separator: u8,
+) -> Reading<()> {
     if row.as_slice().as_bytes().contains(&b'\n') {
-        let is_row = |line: &str| line.bytes().filter(|&byte| byte == separator).count() + 1 >= named_cells;
+        let is_row =
+            |line: &str| line.bytes().filter(|&byte| byte == separator).count() + 1 >= named_cells;
         if row.iter().flat_map(|cell| cell.lines().skip(1)).any(is_row) {
-            return Err("opens a quote that takes in the rows after it; close or remove the quote".into());
+            return Err(
+                "opens a quote that takes in the rows after it; close or remove the quote".into(),
+            );
         }
     }
     let overflows = (header_cells..row.len()).any(|at| !clean(&row[at]).is_empty());
@@ -152,22 +208,38 @@ fn check_shape(row: &StringRecord, named_cells: usize, header_cells: usize, sepa
         return Ok(());
     };
     let cells = if row.len() == 1 { "cell" } else { "cells" };
-    Err(format!("has {} {cells} where the header has {named_cells}; {remedy}", row.len()))
+    Err(format!(
+        "has {} {cells} where the header has {named_cells}; {remedy}",
+        row.len()
+    ))
 }
 
 fn is_total(cell: &str) -> bool {
-    ["total", "totals", "grand total", "sum"].iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word))
+    ["total", "totals", "grand total", "sum"]
+        .iter()
+        .any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word))
 }
 
 pub(super) fn read(text: &str, wanted: &[Wanted], options: &ReadOptions) -> Reading<Frame> {
     let (header, rows) = find_table(text, wanted, options)?;
     let located = locate(wanted, &header)?;
-    let mut columns: Vec<Cells<'_>> = located.iter().map(|(column, _)| Cells::new(column, options)).collect();
-    let named_cells = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let mut columns: Vec<Cells<'_>> = located
+        .iter()
+        .map(|(column, _)| Cells::new(column, options))
+        .collect();
+    let named_cells = header
+        .iter()
+        .rposition(|name| !name.is_empty())
+        .map_or(0, |last| last + 1);
     let (mut count, mut totals) = (0, Vec::new());
     rows.walk(|row, [from, _]| {
-        check_shape(row, named_cells, header.len(), rows.separator)
-            .map_err(|fault| format!("line {}, which starts with {}, {fault}", rows.line(from), shown(&row[0])))?;
+        check_shape(row, named_cells, header.len(), rows.separator).map_err(|fault| {
+            format!(
+                "line {}, which starts with {}, {fault}",
+                rows.line(from),
+                shown(&row[0])
+            )
+        })?;
         for (cells, (_, position)) in columns.iter_mut().zip(&located) {
             cells.push(clean(row.get(*position).unwrap_or_default()));
         }
@@ -179,7 +251,10 @@ pub(super) fn read(text: &str, wanted: &[Wanted], options: &ReadOptions) -> Read
     })?;
     match totals[..] {
         _ if count == 0 => Err("there are no rows under the header".into()),
-        [row] if row + 1 == count => Err(format!("{} holds totals, not data; delete it", rows.place(row))),
+        [row] if row + 1 == count => Err(format!(
+            "{} holds totals, not data; delete it",
+            rows.place(row)
+        )),
         // Semicolons come from regions where a point groups thousands.
         _ => assemble(columns, rows.separator == b';', &|row| rows.place(row)),
     }

@@ -20,31 +20,54 @@ const EXACT_DIGITS: usize = 15;
 ///
 /// Two labels that are nearly the same are an error unless they are to be taken as `exact`: a slip
 /// would silently split a group, and merging could silently join two.
-pub(super) fn settle(words: &IndexSet<String>, values: &mut [f64], exact: bool, place: &dyn Fn(usize) -> String) -> Reading<ColumnKind> {
+pub(super) fn settle(
+    words: &IndexSet<String>,
+    values: &mut [f64],
+    exact: bool,
+    place: &dyn Fn(usize) -> String,
+) -> Reading<ColumnKind> {
     let numeric = words.iter().all(|word| number(word).is_some());
     let mut labels = IndexSet::new();
-    let positions: Vec<usize> = words.iter().map(|word| labels.insert_full(spelling(word, numeric && !exact)).0).collect();
+    let positions: Vec<usize> = words
+        .iter()
+        .map(|word| labels.insert_full(spelling(word, numeric && !exact)).0)
+        .collect();
     let labels: Vec<String> = labels.into_iter().collect();
 
     let mut seen = HashMap::new();
     let twins = labels.iter().enumerate().find_map(|(position, label)| {
-        let key = number(label).filter(|_| numeric).map_or_else(|| gist(label), |value| value.to_string());
+        let key = number(label)
+            .filter(|_| numeric)
+            .map_or_else(|| gist(label), |value| value.to_string());
         Some([seen.insert(key, position)?, position])
     });
     if let Some(twins) = twins.filter(|_| !exact) {
         let [first, second] = twins.map(|twin| {
-            let row = values.iter().position(|&value| !value.is_nan() && positions[value as usize] == twin);
+            let row = values
+                .iter()
+                .position(|&value| !value.is_nan() && positions[value as usize] == twin);
             format!("{} in {}", shown(&labels[twin]), place(row.unwrap_or(0)))
         });
-        return Err(format!("{first} and {second}; spell them alike, or pass --exact-labels if they are two groups"));
+        return Err(format!(
+            "{first} and {second}; spell them alike, or pass --exact-labels if they are two groups"
+        ));
     }
 
-    let numbers: Option<Vec<f64>> = labels.iter().map(|label| number(label).filter(|_| twins.is_none())).collect();
+    let numbers: Option<Vec<f64>> = labels
+        .iter()
+        .map(|label| number(label).filter(|_| twins.is_none()))
+        .collect();
     for value in values.iter_mut().filter(|value| !value.is_nan()) {
         let position = positions[*value as usize];
-        *value = numbers.as_ref().map_or(position as f64, |numbers| numbers[position]);
+        *value = numbers
+            .as_ref()
+            .map_or(position as f64, |numbers| numbers[position]);
     }
-    Ok(if numbers.is_some() { ColumnKind::Number } else { ColumnKind::Text(labels) })
+    Ok(if numbers.is_some() {
+        ColumnKind::Number
+    } else {
+        ColumnKind::Text(labels)
+    })
 }
 
 /// The number that a label surely is. A long identifier is not one, since it would be rounded.
@@ -65,7 +88,10 @@ fn spelling(word: &str, numeric: bool) -> String {
 
 /// A label without what typing or pasting changes: case, width, spacing, curly marks, a full stop.
 fn gist(label: &str) -> String {
-    let letters = label.trim_end_matches('.').nfkc().flat_map(char::to_lowercase);
+    let letters = label
+        .trim_end_matches('.')
+        .nfkc()
+        .flat_map(char::to_lowercase);
     let plain: String = letters
         .map(|letter| match letter {
             '‘' | '’' => '\'',

@@ -41,7 +41,12 @@ pub struct ReadOptions {
     #[arg(long, value_name = "LINES", default_value_t = 0)]
     pub skip: usize,
     /// Texts that mean a missing value, besides an empty cell [default: NA, ".", NaN and the like]
-    #[arg(long, value_name = "TEXT,...", value_delimiter = ',', allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "TEXT,...",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
     pub na: Option<Vec<String>>,
     /// Keep apart labels that are spelled almost alike, such as `Aa` and `aa`, or `7` and `007`
     #[arg(long)]
@@ -68,7 +73,8 @@ fn separator(text: &str) -> Result<u8, &'static str> {
 }
 
 fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(name.as_bytes()).ok_or("give a name such as utf-8, utf-16le or windows-1252")
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("give a name such as utf-8, utf-16le or windows-1252")
 }
 
 /// What a column must hold.
@@ -94,12 +100,19 @@ impl Wanted {
     /// The column of this name, or else the one that differs from it only in letter case and in
     /// what stands between its words. It comes back under `name`.
     pub fn new(name: impl Into<String>, role: Role) -> Self {
-        Self { name: name.into(), role, required: true }
+        Self {
+            name: name.into(),
+            role,
+            required: true,
+        }
     }
 
     /// The same column, left out if the file does not have it.
     pub fn optional(self) -> Self {
-        Self { required: false, ..self }
+        Self {
+            required: false,
+            ..self
+        }
     }
 }
 
@@ -116,8 +129,13 @@ pub struct DataFile<'a> {
 impl<'a> DataFile<'a> {
     /// Opens a file of any of the formats, whatever its name ends in.
     pub fn open(path: &Path, options: &'a ReadOptions) -> Result<Self> {
-        let contents = Contents::load(path, options.encoding).map_err(|fault| refusal(path, fault))?;
-        Ok(Self { path: path.into(), contents, options })
+        let contents =
+            Contents::load(path, options.encoding).map_err(|fault| refusal(path, fault))?;
+        Ok(Self {
+            path: path.into(),
+            contents,
+            options,
+        })
     }
 
     /// Reads these columns and no others. One that is asked for twice has the stricter role.
@@ -134,7 +152,8 @@ impl<'a> DataFile<'a> {
         }
         match &self.contents {
             Contents::Parquet => parquet::read(&self.path, &distinct, self.options),
-            Contents::Text(text) => delimited::read(text, &distinct, self.options).map_err(|fault| refusal(&self.path, fault)),
+            Contents::Text(text) => delimited::read(text, &distinct, self.options)
+                .map_err(|fault| refusal(&self.path, fault)),
         }
     }
 }
@@ -157,7 +176,11 @@ fn shown(text: &str) -> String {
 }
 
 /// Turns the cells of every column into a frame. `place` says where a row stands in the file.
-fn assemble(columns: Vec<Cells<'_>>, points_are_suspect: bool, place: &dyn Fn(usize) -> String) -> Reading<Frame> {
+fn assemble(
+    columns: Vec<Cells<'_>>,
+    points_are_suspect: bool,
+    place: &dyn Fn(usize) -> String,
+) -> Reading<Frame> {
     numbers::check_marks(columns.iter().map(Cells::marks), points_are_suspect, place)?;
     let columns = columns.into_iter().map(|cells| cells.into_column(place));
     Ok(columns.collect::<Reading<Vec<_>>>()?.into())

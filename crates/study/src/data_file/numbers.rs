@@ -9,18 +9,29 @@ pub(super) fn plain_whole_number(cell: &str) -> Option<f64> {
     if !matches!(digits, [b'0'] | [b'1'..=b'9', ..]) || digits.len() > 15 {
         return None;
     }
-    let append = |sum: i64, digit: &u8| digit.is_ascii_digit().then(|| 10 * sum + i64::from(digit - b'0'));
+    let append = |sum: i64, digit: &u8| {
+        digit
+            .is_ascii_digit()
+            .then(|| 10 * sum + i64::from(digit - b'0'))
+    };
     digits.iter().try_fold(0, append).map(|sum| sum as f64)
 }
 
 /// Whether `whole` is digits in groups of three with `mark` between them, like `12,500`.
 pub(super) fn is_grouped(whole: &str, mark: char) -> bool {
-    let groups_of_three = |groups: &str| groups.split(mark).all(|group| group.len() == 3 && plain_digits(group));
+    let groups_of_three = |groups: &str| {
+        groups
+            .split(mark)
+            .all(|group| group.len() == 3 && plain_digits(group))
+    };
     let has_group = whole.len() > 4 && whole.as_bytes()[whole.len() - 4] == mark as u8;
     has_group
-        && whole.trim_start_matches(['-', '+']).split_once(mark).is_some_and(|(first, rest)| {
-            first.len() <= 3 && plain_whole_number(first) > Some(0.0) && groups_of_three(rest)
-        })
+        && whole
+            .trim_start_matches(['-', '+'])
+            .split_once(mark)
+            .is_some_and(|(first, rest)| {
+                first.len() <= 3 && plain_whole_number(first) > Some(0.0) && groups_of_three(rest)
+            })
 }
 
 fn plain_digits(text: &str) -> bool {
@@ -51,7 +62,10 @@ pub(super) struct NumberReader {
 
 impl NumberReader {
     pub(super) fn new(given: Option<Decimal>) -> Self {
-        Self { given, ..Self::default() }
+        Self {
+            given,
+            ..Self::default()
+        }
     }
 
     /// The finite number in `cell`, if it holds one.
@@ -66,7 +80,11 @@ impl NumberReader {
                 None => (self.rewrite(cell, ',', '.')?, ','),
             },
         };
-        let sightings = if mark == '.' { &mut self.points } else { &mut self.commas };
+        let sightings = if mark == '.' {
+            &mut self.points
+        } else {
+            &mut self.commas
+        };
         if !sightings.decimal && cell.contains(mark) {
             sightings.first.get_or_insert_with(|| (row, cell.into()));
             sightings.decimal = !is_grouped(cell, mark);
@@ -101,7 +119,9 @@ pub(super) fn check_marks<'a>(
     for (name, NumberReader { points, commas, .. }) in columns {
         let fault = match (&points.first, &commas.first) {
             (Some(point), Some(comma)) => format!("{} but {}", cell(point), cell(comma)),
-            (Some(first), None) if !points.decimal && (any_comma || points_are_suspect && !any_point) => {
+            (Some(first), None)
+                if !points.decimal && (any_comma || points_are_suspect && !any_point) =>
+            {
                 format!("{}, whose point may group thousands", cell(first))
             }
             (None, Some(first)) if !commas.decimal && (any_point || !any_comma) => {
@@ -109,7 +129,9 @@ pub(super) fn check_marks<'a>(
             }
             _ => continue,
         };
-        return Err(format!("column `{name}` has {fault}; say which mark is the decimal one with --decimal point or --decimal comma"));
+        return Err(format!(
+            "column `{name}` has {fault}; say which mark is the decimal one with --decimal point or --decimal comma"
+        ));
     }
     Ok(())
 }

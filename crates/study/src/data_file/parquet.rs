@@ -10,23 +10,46 @@ use crate::{Result, tables};
 pub(super) fn read(path: &Path, wanted: &[Wanted], options: &ReadOptions) -> Result<Frame> {
     let header = tables::column_names(path)?;
     let located = locate(wanted, &header).map_err(|fault| refusal(path, fault))?;
-    let names: Vec<&str> = located.iter().map(|&(_, position)| header[position].as_str()).collect();
+    let names: Vec<&str> = located
+        .iter()
+        .map(|&(_, position)| header[position].as_str())
+        .collect();
     let stored = tables::read_columns(path, &names)?;
     let mut columns = Vec::new();
     for (&(wanted, _), name) in located.iter().zip(names) {
         let Some(column) = stored.column(name) else {
-            return Err(refusal(path, format!("column `{name}` holds neither numbers nor text; store dates and durations as numbers")));
+            return Err(refusal(
+                path,
+                format!(
+                    "column `{name}` holds neither numbers nor text; store dates and durations as numbers"
+                ),
+            ));
         };
         if let ColumnKind::Text(texts) = &column.kind {
             let mut cells = Cells::new(wanted, options);
             for value in &column.values {
-                cells.push(if value.is_nan() { "" } else { texts[*value as usize].trim() });
+                cells.push(if value.is_nan() {
+                    ""
+                } else {
+                    texts[*value as usize].trim()
+                });
             }
             let read = assemble(vec![cells], false, &|row| format!("row {}", row + 1));
             columns.extend(read.map_err(|fault| refusal(path, fault))?.columns);
         } else {
-            let codes: Vec<f64> = options.na.iter().flatten().filter_map(|text| text.parse().ok()).collect();
-            let values = column.values.iter().map(|value| if codes.contains(value) { f64::NAN } else { *value });
+            let codes: Vec<f64> = options
+                .na
+                .iter()
+                .flatten()
+                .filter_map(|text| text.parse().ok())
+                .collect();
+            let values = column.values.iter().map(|value| {
+                if codes.contains(value) {
+                    f64::NAN
+                } else {
+                    *value
+                }
+            });
             columns.push(Column::numbers(&wanted.name, values));
         }
     }

@@ -22,22 +22,30 @@ pub(super) enum Contents {
 impl Contents {
     pub(super) fn load(path: &Path, encoding: Option<&'static Encoding>) -> Reading<Self> {
         let unreadable = |cause| format!("cannot be read: {cause}");
-        let too_large = || format!("a text file may have at most {MOST_BYTES} bytes; save it as Parquet");
+        let too_large =
+            || format!("a text file may have at most {MOST_BYTES} bytes; save it as Parquet");
         let file = File::open(path).map_err(unreadable)?;
         let size = file.metadata().map_err(unreadable)?.len();
         let mut bytes = Vec::new();
-        (&file).take(5).read_to_end(&mut bytes).map_err(unreadable)?;
+        (&file)
+            .take(5)
+            .read_to_end(&mut bytes)
+            .map_err(unreadable)?;
         match bytes[..] {
             // The fifth byte tells Parquet from a header whose first column is PAR1.
             [b'P', b'A', b'R', b'1', 0x15 | 0x19] => return Ok(Self::Parquet),
             [b'P', b'K', 3, 4, _] | [0xd0, 0xcf, 0x11, 0xe0, _] => {
                 return Err("this is a workbook or a zip archive; save the data as CSV".into());
             }
-            [0x1f, 0x8b, ..] => return Err("this file is compressed; unpack it, or save the data as CSV".into()),
+            [0x1f, 0x8b, ..] => {
+                return Err("this file is compressed; unpack it, or save the data as CSV".into());
+            }
             _ if size > MOST_BYTES => return Err(too_large()),
             _ => bytes.reserve(size as usize),
         }
-        file.take(MOST_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+        file.take(MOST_BYTES)
+            .read_to_end(&mut bytes)
+            .map_err(unreadable)?;
         if bytes.len() as u64 > MOST_BYTES {
             return Err(too_large());
         }
@@ -59,13 +67,19 @@ fn decode(bytes: Vec<u8>, given: Option<&'static Encoding>) -> Reading<String> {
     };
     match encoding.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        _ => Err(format!("this is not valid {} text; name its encoding with --encoding", encoding.name())),
+        _ => Err(format!(
+            "this is not valid {} text; name its encoding with --encoding",
+            encoding.name()
+        )),
     }
 }
 
 fn guess(bytes: &[u8]) -> &'static Encoding {
     let from_first_accent = &bytes[Encoding::ascii_valid_up_to(bytes).saturating_sub(8)..];
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&from_first_accent[..from_first_accent.len().min(GUESS_BYTES)], false);
+    detector.feed(
+        &from_first_accent[..from_first_accent.len().min(GUESS_BYTES)],
+        false,
+    );
     detector.guess(None, Utf8Detection::Deny)
 }

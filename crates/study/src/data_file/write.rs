@@ -13,7 +13,12 @@ enum Format {
 }
 
 fn format_of(path: &Path) -> Result<Format> {
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+    match path
+        .extension()
+        .unwrap_or_default()
+        .to_ascii_lowercase()
+        .to_str()
+    {
         Some("csv") => Ok(Format::Delimited(b',')),
         Some("tsv") => Ok(Format::Delimited(b'\t')),
         Some("parquet") => Ok(Format::Parquet),
@@ -25,7 +30,10 @@ fn format_of(path: &Path) -> Result<Format> {
 pub fn check_output(path: &Path, input: &Path) -> Result<()> {
     format_of(path)?;
     match (fs::canonicalize(path), fs::canonicalize(input)) {
-        (Ok(path), Ok(input)) if path == input => Err(refusal(&path, "this is the file being read; write to another")),
+        (Ok(path), Ok(input)) if path == input => Err(refusal(
+            &path,
+            "this is the file being read; write to another",
+        )),
         _ => Ok(()),
     }
 }
@@ -44,8 +52,16 @@ pub fn write(path: &Path, frame: &Frame) -> Result<()> {
 }
 
 fn write_rows(out: impl io::Write, separator: u8, frame: &Frame) -> io::Result<()> {
-    let mut writer = csv::WriterBuilder::new().delimiter(separator).buffer_capacity(1 << 16).from_writer(out);
-    writer.write_record(frame.columns.iter().map(|column| inert(&column.name).into_owned()))?;
+    let mut writer = csv::WriterBuilder::new()
+        .delimiter(separator)
+        .buffer_capacity(1 << 16)
+        .from_writer(out);
+    writer.write_record(
+        frame
+            .columns
+            .iter()
+            .map(|column| inert(&column.name).into_owned()),
+    )?;
     let mut cell = String::new();
     for row in 0..frame.rows() {
         for column in &frame.columns {
@@ -54,7 +70,7 @@ fn write_rows(out: impl io::Write, separator: u8, frame: &Frame) -> io::Result<(
             match &column.kind {
                 _ if value.is_nan() => Ok(()),
                 ColumnKind::Text(texts) => cell.write_str(&inert(&texts[value as usize])),
-                _ if value == (value as i32).into() => write!(cell, "{}", value as i32),
+                _ if value == f64::from(value as i32) => write!(cell, "{}", value as i32),
                 _ => write!(cell, "{value:?}"),
             }
             .map_err(io::Error::other)?;

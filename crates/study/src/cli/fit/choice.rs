@@ -11,10 +11,18 @@ const MOST_EFFECTS_BY_QUADRATURE: usize = 3;
 pub(super) fn choose(formula: &Formula, data: &Frame) -> Result<(&'static str, String)> {
     let unstratified = rows_lacking_only_a_stratum(formula, data);
     if unstratified > 0 {
-        let reason = format!("the stratum is missing in {unstratified} of {} rows", data.rows());
+        let reason = format!(
+            "the stratum is missing in {unstratified} of {} rows",
+            data.rows()
+        );
         let (beyond_sieve, complete_case) = match formula {
-            Formula { random: Some(random), .. } => ("random effects", for_effects(random, data).0),
-            Formula { cluster: Some(_), .. } => ("cluster()", "cox"),
+            Formula {
+                random: Some(random),
+                ..
+            } => ("random effects", for_effects(random, data).0),
+            Formula {
+                cluster: Some(_), ..
+            } => ("cluster()", "cox"),
             _ if formula.response.start.is_some() => ("start-stop rows", "cox"),
             _ => return Ok(("sieve", reason)),
         };
@@ -29,18 +37,39 @@ pub(super) fn choose(formula: &Formula, data: &Frame) -> Result<(&'static str, S
 }
 
 fn for_effects(random: &RandomEffects, data: &Frame) -> (&'static str, String) {
-    let sizes = random.blocks.iter().map(|block| usize::from(block.intercept) + parameter_names("var", &block.slopes, data).len());
+    let sizes = random.blocks.iter().map(|block| {
+        usize::from(block.intercept) + parameter_names("var", &block.slopes, data).len()
+    });
     match sizes.sum() {
         1 => ("quadrature", "each cluster has 1 random effect".into()),
-        count @ ..=MOST_EFFECTS_BY_QUADRATURE => ("quadrature", format!("each cluster has {count} random effects")),
-        count => ("saem", format!("{count} random effects per cluster are too many for quadrature")),
+        count @ ..=MOST_EFFECTS_BY_QUADRATURE => (
+            "quadrature",
+            format!("each cluster has {count} random effects"),
+        ),
+        count => (
+            "saem",
+            format!("{count} random effects per cluster are too many for quadrature"),
+        ),
     }
 }
 
-fn rows_lacking_only_a_stratum(formula: &Formula, data: &Frame) -> usize {
-    let others = Formula { strata: Vec::new(), ..formula.clone() };
-    let others: Vec<&[f64]> = others.columns().iter().filter_map(|name| data.values(name)).collect();
-    let strata: Vec<&[f64]> = formula.strata.iter().filter_map(|name| data.values(name)).collect();
+pub(super) fn rows_lacking_only_a_stratum(formula: &Formula, data: &Frame) -> usize {
+    let others = Formula {
+        strata: Vec::new(),
+        ..formula.clone()
+    };
+    let others: Vec<&[f64]> = others
+        .columns()
+        .iter()
+        .filter_map(|name| data.values(name))
+        .collect();
+    let strata: Vec<&[f64]> = formula
+        .strata
+        .iter()
+        .filter_map(|name| data.values(name))
+        .collect();
     let lacks = |columns: &[&[f64]], row: usize| columns.iter().any(|values| values[row].is_nan());
-    (0..data.rows()).filter(|&row| lacks(&strata, row) && !lacks(&others, row)).count()
+    (0..data.rows())
+        .filter(|&row| lacks(&strata, row) && !lacks(&others, row))
+        .count()
 }

@@ -8,9 +8,20 @@ use crate::{
 };
 
 /// Reads the columns of `model`, and `more`, that `data` does not have yet.
-pub(super) fn add_columns(data: &mut Frame, file: &DataFile<'_>, model: &Model, more: &[String]) -> Result<()> {
-    let names = model.columns().into_iter().chain(more.iter().map(String::as_str));
-    let wanted: Vec<Wanted> = names.filter(|name| data.column(name).is_none()).map(|name| Wanted::new(name, role(model, name))).collect();
+pub(super) fn add_columns(
+    data: &mut Frame,
+    file: &DataFile<'_>,
+    model: &Model,
+    more: &[String],
+) -> Result<()> {
+    let names = model
+        .columns()
+        .into_iter()
+        .chain(more.iter().map(String::as_str));
+    let wanted: Vec<Wanted> = names
+        .filter(|name| data.column(name).is_none())
+        .map(|name| Wanted::new(name, role(model, name)))
+        .collect();
     if !wanted.is_empty() {
         data.columns.extend(file.columns(&wanted)?.columns);
     }
@@ -19,13 +30,30 @@ pub(super) fn add_columns(data: &mut Frame, file: &DataFile<'_>, model: &Model, 
 
 fn role(model: &Model, column: &str) -> Role {
     let formula = &model.formula;
-    let Response { start, time, status } = &formula.response;
-    let slopes = formula.random.iter().flat_map(|random| &random.blocks).map(|block| &block.slopes);
-    let terms = slopes.chain([&formula.fixed]).chain(&model.stratum_model).flat_map(|terms| &terms.0);
+    let Response {
+        start,
+        time,
+        status,
+    } = &formula.response;
+    let slopes = formula
+        .random
+        .iter()
+        .flat_map(|random| &random.blocks)
+        .map(|block| &block.slopes);
+    let terms = slopes
+        .chain([&formula.fixed])
+        .chain(&model.stratum_model)
+        .flat_map(|terms| &terms.0);
     let mut variables = terms.flat_map(|term| &term.0);
-    if start.iter().chain([time, status]).any(|name| name == column) {
+    if start
+        .iter()
+        .chain([time, status])
+        .any(|name| name == column)
+    {
         Role::Numbers
-    } else if model.columns().contains(&column) && variables.all(|variable| variable.factor || variable.column != column) {
+    } else if model.columns().contains(&column)
+        && variables.all(|variable| variable.factor || variable.column != column)
+    {
         Role::Labels
     } else {
         Role::NumbersOrWords
@@ -33,18 +61,37 @@ fn role(model: &Model, column: &str) -> Role {
 }
 
 /// Recodes a status of 1 and 2, and ties times that differ only by rounding, as R does.
-pub(super) fn tidy_response(data: &mut Frame, response: &Response, notes: &mut Vec<String>) -> Result<()> {
+pub(super) fn tidy_response(
+    data: &mut Frame,
+    response: &Response,
+    notes: &mut Vec<String>,
+) -> Result<()> {
     let name = &response.status;
-    for status in data.columns.iter_mut().filter(|column| column.name == *name) {
+    for status in data
+        .columns
+        .iter_mut()
+        .filter(|column| column.name == *name)
+    {
         match codes(&status.values)[..] {
             [] | [0.0] | [1.0] | [0.0, 1.0] => {}
             [2.0] | [1.0, 2.0] => {
                 status.values.iter_mut().for_each(|code| *code -= 1.0);
-                notes.push(format!("Took `{name}` as 1 for censoring and 2 for an event."));
+                notes.push(format!(
+                    "Took `{name}` as 1 for censoring and 2 for an event."
+                ));
             }
             ref codes => {
-                let first_row = |code: &f64| 1 + status.values.iter().take_while(|value| *value != code).count();
-                let codes: Vec<String> = codes.iter().map(|code| format!("{code} (row {})", first_row(code))).collect();
+                let first_row = |code: &f64| {
+                    1 + status
+                        .values
+                        .iter()
+                        .take_while(|value| *value != code)
+                        .count()
+                };
+                let codes: Vec<String> = codes
+                    .iter()
+                    .map(|code| format!("{code} (row {})", first_row(code)))
+                    .collect();
                 return Err(Error::input(format!(
                     "the status `{name}` has the values {}; code censoring and events as 0 and 1, 1 and 2, or FALSE and TRUE",
                     codes.join(", ")

@@ -5,7 +5,13 @@ use serde_json::{Value, json};
 use super::Outcome;
 
 pub(super) fn text(outcome: &Outcome<'_>) -> String {
-    let Outcome { kind, model, level, fit, .. } = outcome;
+    let Outcome {
+        kind,
+        model,
+        level,
+        fit,
+        ..
+    } = outcome;
     let details = fit.details.as_deref();
     let parameters = fit.estimates.iter().map(|entry| {
         json!({

@@ -6,10 +6,7 @@ mod json;
 mod outputs;
 mod printout;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use survmc_core::{
     Fit, Formula, Frame, Method, Model, Status, Task,
@@ -20,7 +17,7 @@ use self::outputs::{Outputs, Trace};
 use crate::{
     Error, Exit, Registry, Result,
     data_file::{DataFile, ReadOptions},
-    replicate::Fitter,
+    replicate::{Fitter, note},
     terminal,
 };
 
@@ -64,7 +61,10 @@ enum Format {
 }
 
 fn level(text: &str) -> Result<f64, &'static str> {
-    let level = text.parse().ok().filter(|level| *level > 0.0 && *level < 1.0);
+    let level = text
+        .parse()
+        .ok()
+        .filter(|level| *level > 0.0 && *level < 1.0);
     level.ok_or("give a share above 0 and below 1, such as 0.9")
 }
 
@@ -79,10 +79,17 @@ struct Outcome<'a> {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
-    let formula: Formula = args.formula.parse().map_err(|fault| Error::input(format!("--formula: {fault}")))?;
+    let formula: Formula = args
+        .formula
+        .parse()
+        .map_err(|fault| Error::input(format!("--formula: {fault}")))?;
     args.outputs.check(&args.data)?;
     let prepare = |kind: &str| prepare(registry, kind, &args.set, &formula);
-    let requested = args.method.as_deref().map(|kind| prepare(kind).map(|prepared| (kind, prepared))).transpose()?;
+    let requested = args
+        .method
+        .as_deref()
+        .map(|kind| prepare(kind).map(|prepared| (kind, prepared)))
+        .transpose()?;
 
     let file = DataFile::open(&args.data, &args.reading)?;
     let (mut data, mut notes) = (Frame::default(), Vec::new());
@@ -92,7 +99,10 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         Some(requested) => requested,
         None => {
             let (kind, reason) = choice::choose(&formula, &data)?;
-            notes.insert(0, format!("Chose {kind} because {reason}; --method picks another."));
+            notes.insert(
+                0,
+                format!("Chose {kind} because {reason}; --method picks another."),
+            );
             (kind, prepare(kind)?)
         }
     };
@@ -100,30 +110,56 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     drop(file);
 
     let mut trace = Trace::default();
-    let mut task = Task { level: args.level, seed: args.seed, details: true, ..Task::new(&data, &model) };
+    let mut task = Task {
+        level: args.level,
+        seed: args.seed,
+        details: true,
+        ..Task::new(&data, &model)
+    };
     if args.outputs.wants_trace() {
         task.observer = Some(&mut trace);
     }
     let fit = Fitter::default().fit(&*method, &mut task)?;
     if fit.status == Status::Failed {
         // A study records bad data as a failed fit; here they are the user's input.
-        Sample::default().load(&model, &data, MissingStrata::Keep, &[])?;
+        let some_missing = choice::rows_lacking_only_a_stratum(&formula, &data) > 0;
+        let strata = if some_missing {
+            MissingStrata::Keep
+        } else {
+            MissingStrata::Drop
+        };
+        Sample::default().load(&model, &data, strata, &[])?;
     }
 
-    let outcome = Outcome { kind, model: &model, level: args.level, fit: &fit, notes: &notes };
+    let outcome = Outcome {
+        kind,
+        model: &model,
+        level: args.level,
+        fit: &fit,
+        notes: &notes,
+    };
     match args.format {
         Format::Text => terminal::print(&printout::text(&outcome))?,
         Format::Json => {
-            let _ = notes.iter().try_for_each(|note| writeln!(io::stderr(), "{note}"));
+            notes.iter().for_each(note);
             terminal::print(&json::text(&outcome))?;
         }
     }
     args.outputs.save(&outcome, &trace)?;
-    Ok(if fit.status.is_usable() { Exit::Done } else { Exit::Incomplete })
+    Ok(if fit.status.is_usable() {
+        Exit::Done
+    } else {
+        Exit::Incomplete
+    })
 }
 
 /// The method with its settings, and the model that it fits.
-fn prepare(registry: &Registry, kind: &str, settings: &[String], formula: &Formula) -> Result<(Box<dyn Method>, Model)> {
+fn prepare(
+    registry: &Registry,
+    kind: &str,
+    settings: &[String],
+    formula: &Formula,
+) -> Result<(Box<dyn Method>, Model)> {
     let method = registry.build_method(kind, settings)?;
     let model = method.model(Some(formula), &Model::default());
     let model = model.map_err(|fault| Error::input(format!("{kind}: {fault}")))?;

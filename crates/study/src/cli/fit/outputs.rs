@@ -46,7 +46,8 @@ impl Output {
 }
 
 fn is_figure(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
 }
 
 impl Outputs {
@@ -57,7 +58,9 @@ impl Outputs {
             (Output::Probabilities, &self.save_probabilities),
             (Output::Trace, &self.save_trace),
         ];
-        lists.into_iter().flat_map(|(output, paths)| paths.iter().map(move |path| (output, path.as_path())))
+        lists
+            .into_iter()
+            .flat_map(|(output, paths)| paths.iter().map(move |path| (output, path.as_path())))
     }
 
     pub(super) fn wants_trace(&self) -> bool {
@@ -68,7 +71,10 @@ impl Outputs {
     pub(super) fn check(&self, data: &Path) -> Result<()> {
         for (output, path) in self.all() {
             if self.all().any(|other| other.1 == path && other.0 != output) {
-                return Err(Error::input(format!("{} is named for two outputs; give each its own file", path.display())));
+                return Err(Error::input(format!(
+                    "{} is named for two outputs; give each its own file",
+                    path.display()
+                )));
             }
             if output == Output::Probabilities || !is_figure(path) {
                 data_file::check_output(path, data)?;
@@ -79,7 +85,9 @@ impl Outputs {
 
     /// Saves all that the fit has, then reports what it lacks. An unusable fit has only its trace.
     pub(super) fn save(&self, outcome: &Outcome<'_>, trace: &Trace) -> Result<()> {
-        let Outcome { kind, fit, level, .. } = outcome;
+        let Outcome {
+            kind, fit, level, ..
+        } = outcome;
         let details = fit.details.as_deref().filter(|_| fit.status.is_usable());
         let iterations = trace.table();
         let mut lacking = None;
@@ -87,19 +95,29 @@ impl Outputs {
             let table = match output {
                 Output::Baseline => details.and_then(|details| details.baseline.as_ref()),
                 Output::Effects => details.and_then(|details| details.cluster_effects.as_ref()),
-                Output::Probabilities => details.and_then(|details| details.stratum_probabilities.as_ref()),
+                Output::Probabilities => {
+                    details.and_then(|details| details.stratum_probabilities.as_ref())
+                }
                 Output::Trace => Some(&iterations).filter(|table| table.rows() > 0),
             };
             match (table, output) {
                 (None, _) => lacking = Some((output.name(), path.display())),
-                (Some(table), Output::Baseline) if is_figure(path) => plots::cumulative_hazards(table).save(path)?,
-                (Some(table), Output::Effects) if is_figure(path) => plots::cluster_effects(table, *level).save(path)?,
-                (Some(_), Output::Trace) if is_figure(path) => plots::trace(&trace.0, &[]).save(path)?,
+                (Some(table), Output::Baseline) if is_figure(path) => {
+                    plots::cumulative_hazards(table).save(path)?
+                }
+                (Some(table), Output::Effects) if is_figure(path) => {
+                    plots::cluster_effects(table, *level).save(path)?
+                }
+                (Some(_), Output::Trace) if is_figure(path) => {
+                    plots::trace(&trace.0, &[]).save(path)?
+                }
                 (Some(table), _) => data_file::write(path, table)?,
             }
         }
         match lacking {
-            Some((name, path)) if fit.status.is_usable() => Err(Error::input(format!("{path} was not written: {kind} gives no {name} for this formula"))),
+            Some((name, path)) if fit.status.is_usable() => Err(Error::input(format!(
+                "{path} was not written: {kind} gives no {name} for this formula"
+            ))),
             _ => Ok(()),
         }
     }
@@ -121,12 +139,19 @@ impl Trace {
         let mut columns: IndexMap<&str, Vec<f64>> = IndexMap::new();
         for (row, (_, values)) in self.0.iter().enumerate() {
             for (name, value) in values {
-                columns.entry(name).or_insert_with(|| vec![f64::NAN; self.0.len()])[row] = *value;
+                columns
+                    .entry(name)
+                    .or_insert_with(|| vec![f64::NAN; self.0.len()])[row] = *value;
             }
         }
         let numbers = self.0.iter().map(|(number, _)| f64::from(*number));
-        let iteration = Column { kind: ColumnKind::Integer, ..Column::numbers("iteration", numbers) };
-        let parameters = columns.into_iter().map(|(name, values)| Column::numbers(name, values));
+        let iteration = Column {
+            kind: ColumnKind::Integer,
+            ..Column::numbers("iteration", numbers)
+        };
+        let parameters = columns
+            .into_iter()
+            .map(|(name, values)| Column::numbers(name, values));
         Vec::from_iter([iteration].into_iter().chain(parameters)).into()
     }
 }

@@ -11,23 +11,48 @@ use crate::{
 /// The title of each table of parameters other than coefficients, with the names that it holds.
 const GROUPS: [(&str, &[&str]); 4] = [
     ("Random effects", &["var.", "cov.", "frailty."]),
-    ("Baseline hazard, at covariates of 0", &["baseline", "cumhaz"]),
+    (
+        "Baseline hazard, at covariates of 0",
+        &["baseline", "cumhaz"],
+    ),
     ("Log odds of each stratum against the first", &["gamma."]),
     ("Other parameters", &[""]),
 ];
 
 pub(super) fn text(outcome: &Outcome<'_>) -> String {
     let interval = format!("{}% interval", (outcome.level * 1e8).round() / 1e6);
-    let known = outcome.fit.estimates.iter().filter(|entry| !entry.estimate.is_nan());
-    let (coefficients, mut rest): (Vec<_>, Vec<_>) = known.partition(|entry| entry.name.starts_with("beta."));
+    let known = outcome
+        .fit
+        .estimates
+        .iter()
+        .filter(|entry| !entry.estimate.is_nan());
+    let (coefficients, mut rest): (Vec<_>, Vec<_>) =
+        known.partition(|entry| entry.name.starts_with("beta."));
     let mut tables = vec![("Coefficients", coefficient_table(&coefficients, &interval))];
     for (title, prefixes) in GROUPS {
-        let group: Vec<_> = rest.extract_if(.., |entry| prefixes.iter().any(|prefix| entry.name.starts_with(prefix))).collect();
+        let group: Vec<_> = rest
+            .extract_if(.., |entry| {
+                prefixes.iter().any(|prefix| entry.name.starts_with(prefix))
+            })
+            .collect();
         tables.push((title, parameter_table(&group, &interval)));
     }
-    tables.extend(outcome.fit.details.as_deref().map(|details| ("Likelihood-ratio tests", test_table(details))));
-    let tables = tables.iter().filter(|(_, table)| !table.is_empty()).map(|(title, table)| format!("{title}\n{}", table.to_text()));
-    let sections: Vec<String> = [paragraph(opening(outcome))].into_iter().chain(tables).chain([paragraph(closing(outcome))]).collect();
+    tables.extend(
+        outcome
+            .fit
+            .details
+            .as_deref()
+            .map(|details| ("Likelihood-ratio tests", test_table(details))),
+    );
+    let tables = tables
+        .iter()
+        .filter(|(_, table)| !table.is_empty())
+        .map(|(title, table)| format!("{title}\n{}", table.to_text()));
+    let sections: Vec<String> = [paragraph(opening(outcome))]
+        .into_iter()
+        .chain(tables)
+        .chain([paragraph(closing(outcome))])
+        .collect();
     sections.join("\n")
 }
 
@@ -35,7 +60,15 @@ fn paragraph(lines: Vec<String>) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-fn opening(Outcome { kind, model, fit, notes, .. }: &Outcome<'_>) -> Vec<String> {
+fn opening(
+    Outcome {
+        kind,
+        model,
+        fit,
+        notes,
+        ..
+    }: &Outcome<'_>,
+) -> Vec<String> {
     let baseline = match model.baseline {
         Baseline::Unspecified => None,
         Baseline::Exponential => Some("exponential baseline"),
@@ -48,34 +81,73 @@ fn opening(Outcome { kind, model, fit, notes, .. }: &Outcome<'_>) -> Vec<String>
         Some(FrailtyLaw::Gamma) => Some("gamma frailty"),
         Some(FrailtyLaw::Other) | None => None,
     };
-    let robust = model.formula.cluster.as_ref().map(|_| "cluster-robust standard errors");
-    let strata = model.stratum_model.as_ref().map(|terms| format!("strata predicted by {terms}"));
-    let traits: Vec<&str> = [Some(*kind), baseline, frailty, robust, strata.as_deref()].into_iter().flatten().collect();
-    let mut lines = vec![format!("Formula: {}", model.formula), format!("Method:  {}", traits.join(", "))];
+    let robust = model
+        .formula
+        .cluster
+        .as_ref()
+        .map(|_| "cluster-robust standard errors");
+    let strata = model
+        .stratum_model
+        .as_ref()
+        .map(|terms| format!("strata predicted by {terms}"));
+    let traits: Vec<&str> = [Some(*kind), baseline, frailty, robust, strata.as_deref()]
+        .into_iter()
+        .flatten()
+        .collect();
+    let mut lines = vec![
+        format!("Formula: {}", model.formula),
+        format!("Method:  {}", traits.join(", ")),
+    ];
     if let Some(details) = &fit.details {
-        let rows = if model.formula.response.start.is_some() { ["interval", "intervals"] } else { ["subject", "subjects"] };
+        let rows = if model.formula.response.start.is_some() {
+            ["interval", "intervals"]
+        } else {
+            ["subject", "subjects"]
+        };
         let counts = [
             (Some(details.rows_used), rows),
             (Some(details.events), ["event", "events"]),
             (details.clusters, ["cluster", "clusters"]),
             (details.strata, ["stratum", "strata"]),
         ];
-        let counts: Vec<String> = counts.into_iter().filter_map(|(count, noun)| Some(counted(count?, noun))).collect();
+        let counts: Vec<String> = counts
+            .into_iter()
+            .filter_map(|(count, noun)| Some(counted(count?, noun)))
+            .collect();
         lines.push(format!("Data:    {}", counts.join(", ")));
-        lines.extend(details.rows_dropped.iter().map(|(reason, rows)| format!("Dropped: {} where {reason}", counted(*rows, ["row", "rows"]))));
+        lines.extend(details.rows_dropped.iter().map(|(reason, rows)| {
+            format!(
+                "Dropped: {} where {reason}",
+                counted(*rows, ["row", "rows"])
+            )
+        }));
     }
     lines.extend(notes.iter().cloned());
     lines
 }
 
 fn closing(Outcome { fit, .. }: &Outcome<'_>) -> Vec<String> {
-    let iterations = fit.iterations.map(|count| format!(" after {}", counted(count as usize, ["iteration", "iterations"])));
+    let iterations = fit.iterations.map(|count| {
+        format!(
+            " after {}",
+            counted(count as usize, ["iteration", "iterations"])
+        )
+    });
     let lines = [
-        fit.loglik.map(|loglik| format!("Log-likelihood: {loglik:.3}")),
-        Some(format!("Status: {}{}", fit.status, iterations.unwrap_or_default())),
+        fit.loglik
+            .map(|loglik| format!("Log-likelihood: {loglik:.3}")),
+        Some(format!(
+            "Status: {}{}",
+            fit.status,
+            iterations.unwrap_or_default()
+        )),
         (!fit.status.is_usable()).then(|| "There is no usable estimate.".into()),
     ];
-    lines.into_iter().flatten().chain(fit.message.lines().map(String::from)).collect()
+    lines
+        .into_iter()
+        .flatten()
+        .chain(fit.message.lines().map(String::from))
+        .collect()
 }
 
 fn counted(count: usize, [one, many]: [&str; 2]) -> String {
@@ -83,7 +155,11 @@ fn counted(count: usize, [one, many]: [&str; 2]) -> String {
 }
 
 fn table(first: &str, numbers: &[&str]) -> Table {
-    Table::new([Heading::Text(first)].into_iter().chain(numbers.iter().map(|name| Heading::Number(name))))
+    Table::new(
+        [Heading::Text(first)]
+            .into_iter()
+            .chain(numbers.iter().map(|name| Heading::Number(name))),
+    )
 }
 
 fn coefficient_table(coefficients: &[&Estimate], interval: &str) -> Table {
@@ -94,7 +170,11 @@ fn coefficient_table(coefficients: &[&Estimate], interval: &str) -> Table {
             entry.name["beta.".len()..].to_string(),
             significant(entry.estimate),
             significant(entry.se),
-            if z.is_finite() { format!("{z:.2}") } else { MISSING.into() },
+            if z.is_finite() {
+                format!("{z:.2}")
+            } else {
+                MISSING.into()
+            },
             p_value(entry.p_value),
             significant(libm::exp(entry.estimate)),
             range(libm::exp(entry.lower), libm::exp(entry.upper)),
@@ -105,10 +185,22 @@ fn coefficient_table(coefficients: &[&Estimate], interval: &str) -> Table {
 
 fn parameter_table(parameters: &[&Estimate], interval: &str) -> Table {
     let tested = parameters.iter().any(|entry| !entry.p_value.is_nan());
-    let mut table = table("parameter", &["estimate", "se", interval, "p"][..3 + usize::from(tested)]);
+    let mut table = table(
+        "parameter",
+        &["estimate", "se", interval, "p"][..3 + usize::from(tested)],
+    );
     for entry in parameters {
-        let cells = [entry.name.to_string(), significant(entry.estimate), significant(entry.se), range(entry.lower, entry.upper)];
-        table.row(cells.into_iter().chain(tested.then(|| p_value(entry.p_value))));
+        let cells = [
+            entry.name.to_string(),
+            significant(entry.estimate),
+            significant(entry.se),
+            range(entry.lower, entry.upper),
+        ];
+        table.row(
+            cells
+                .into_iter()
+                .chain(tested.then(|| p_value(entry.p_value))),
+        );
     }
     table
 }
@@ -116,7 +208,11 @@ fn parameter_table(parameters: &[&Estimate], interval: &str) -> Table {
 fn test_table(details: &Details) -> Table {
     let mut table = table("hypothesis", &["chi-squared", "p"]);
     for test in &details.tests {
-        table.row([test.hypothesis.clone(), format!("{:.2}", test.statistic), p_value(test.p_value)]);
+        table.row([
+            test.hypothesis.clone(),
+            format!("{:.2}", test.statistic),
+            p_value(test.p_value),
+        ]);
     }
     table
 }
@@ -124,7 +220,10 @@ fn test_table(details: &Details) -> Table {
 /// Four significant digits, with an exponent only for the very small and the very large.
 fn significant(value: f64) -> String {
     let scientific = format!("{value:.3e}");
-    match scientific.split_once('e').and_then(|(_, exponent)| exponent.parse::<i32>().ok()) {
+    match scientific
+        .split_once('e')
+        .and_then(|(_, exponent)| exponent.parse::<i32>().ok())
+    {
         _ if value.is_nan() => MISSING.into(),
         _ if value == 0.0 => "0".into(),
         Some(exponent @ -4..=5) => format!("{value:.*}", (3 - exponent).max(0) as usize),
@@ -155,8 +254,21 @@ mod tests {
 
     #[test]
     fn numbers_keep_four_digits_at_any_size() {
-        let values = [0.002_031_883, -0.999_96, 12_345.6, 2.187_4e-7, -0.0, f64::INFINITY];
-        assert_eq!(values.map(significant), ["0.002032", "-1.000", "12346", "2.187e-7", "0", "inf"]);
-        assert_eq!([0.005_54, 3.12e-7, 0.0].map(p_value), ["0.0055", "3.1e-7", "<2e-16"]);
+        let values = [
+            0.002_031_883,
+            -0.999_96,
+            12_345.6,
+            2.187_4e-7,
+            -0.0,
+            f64::INFINITY,
+        ];
+        assert_eq!(
+            values.map(significant),
+            ["0.002032", "-1.000", "12346", "2.187e-7", "0", "inf"]
+        );
+        assert_eq!(
+            [0.005_54, 3.12e-7, 0.0].map(p_value),
+            ["0.0055", "3.1e-7", "<2e-16"]
+        );
     }
 }
