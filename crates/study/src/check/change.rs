@@ -84,14 +84,15 @@ impl Comparison<'_> {
         if self.paired {
             for quantity in Quantity::ALL {
                 self.compare_replications(quantity, &mut change);
+                if quantity == Quantity::Estimate && change.reasons.is_empty() {
+                    change.reasons.extend(self.spread());
+                }
                 // Whatever moves the estimates moves their intervals too.
                 if !change.reasons.is_empty() {
                     return change;
                 }
             }
-            change
-                .reasons
-                .extend(self.spread().or_else(|| self.beyond_kept(change.differs)));
+            change.reasons.extend(self.beyond_kept(change.differs));
         }
         if change.reasons.is_empty() {
             change.reasons.extend(
