@@ -1,10 +1,104 @@
 //! `survmc submit`.
 
-use crate::{Error, Exit, Registry, Result};
+use survmc_core::Status;
 
+use super::run::{Target, Threads};
+use crate::{
+    Error, Exit, Registry, Result,
+    replicate::note,
+    slurm::{JobOptions, Queued, Submission},
+    store::{Folder, MOST_SHARDS, Standing, quoted, ranges},
+    terminal,
+};
+
+/// Send a study to Slurm as a job array, with a job that merges it.
+///
+/// The study file and the files it names are copied, so later edits cannot reach the jobs.
+/// Calling it again submits only the shards that are neither finished nor in the queue.
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  survmc submit configs/model4.toml --shards 20 -- --time=1:00:00 --cpus-per-task=8
+  survmc submit study.toml --shards 200 --max-running 50 --setup 'module load R' --print")]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// The number of shards, each a task of the array.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_SHARDS)))]
+    shards: u32,
+    /// Print the scripts; submit and write nothing.
+    #[arg(long)]
+    print: bool,
+    #[command(flatten)]
+    jobs: JobOptions,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit> {
-    Err(Error::input("this command is not built yet"))
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
+    args.jobs.check()?;
+    Threads::default().apply()?;
+    let (plan, path, mut request) = args.target.load(registry)?;
+    let mut run_options = request.arguments[1..].to_vec();
+    request.shards = Some(args.shards);
+    request.elsewhere = !args.jobs.setup.is_empty();
+    let mut handover = Folder::prepare(&path, &plan, request)?;
+    let (queued, out) = (Queued::of(&path)?, quoted(&path));
+    if handover.changes_work() && !queued.arrays.is_empty() {
+        let jobs: Vec<_> = queued.arrays.iter().map(u64::to_string).collect();
+        return Err(Error::input(format!(
+            "jobs for an earlier version or split of the study in {out} are still in the queue. \
+             Wait for them, or cancel them with `scancel {}`; their finished fits are kept",
+            jobs.join(" ")
+        )));
+    }
+
+    let standing = Standing::of(&handover.folder)?;
+    let mut shards = standing.unfinished_shards.clone();
+    let mut statuses = standing
+        .scenarios
+        .iter()
+        .flat_map(|each| each.unusable.keys());
+    if args.target.retry_timeouts && statuses.any(|(_, status)| *status == Status::Timeout) {
+        shards.extend(1..=args.shards);
+        run_options.push("--retry-timeouts".to_owned());
+    }
+    let manifest = &mut handover.folder.manifest;
+    if shards.is_empty() && (manifest.tables.as_ref()).is_some_and(|tables| tables.complete) {
+        note(format!(
+            "Nothing to submit: the study in {out} is complete."
+        ));
+        return Ok(Exit::Done);
+    }
+    shards.retain(|shard| !queued.shards.contains(shard));
+    if let Some(merge) = queued.merge.filter(|_| shards.is_empty()) {
+        note(format!(
+            "Nothing to submit: every unfinished shard is in the queue, and job {merge} will merge."
+        ));
+        return Ok(Exit::Done);
+    }
+    let keep_going = args.target.keep_going.then(|| "--keep-going".to_owned());
+    run_options.extend(keep_going.clone());
+    manifest.wanted = standing.wanted();
+    manifest.submitted_with = Some(keep_going.into_iter().chain(args.jobs.words()).collect());
+
+    let split = (&shards, args.shards);
+    let submission = Submission::new(&plan, &path, split, &run_options, &args.jobs)?;
+    if args.print {
+        terminal::print(&submission.describe(&queued))?;
+        return Ok(Exit::Done);
+    }
+    handover.commit()?;
+    let (array, merge) = submission.submit(&queued)?;
+    let mut report = String::new();
+    if let Some(array) = array {
+        report += &format!(
+            "job {array}: shards {} of {}\n",
+            ranges(shards),
+            args.shards
+        );
+    }
+    terminal::print(&format!("{report}job {merge}: merge\n"))?;
+    note(format!(
+        "Logs go to {}. `survmc status {out}` shows the progress.",
+        quoted(&submission.folder)
+    ));
+    Ok(Exit::Done)
 }

@@ -22,6 +22,8 @@ use crate::{
     store::{Folder, Key, PartWriter},
 };
 
+/// The gaps between saves double from this, so that even a run that is soon killed gets on.
+const FIRST_SAVE: Duration = Duration::from_millis(100);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 const MOST_UNSAVED_BYTES: usize = 8 << 20;
 /// A part grows at least this often, so that `status` on another host sees that its writer lives.
@@ -120,7 +122,7 @@ impl<'a> Coordinator<'a> {
         let mut awaited: u64 = jobs.iter().map(tracks).sum();
         self.progress.expect(jobs.iter().map(Job::fits).sum());
         self.queue.add(self.probation.reorder(jobs));
-        let (mut saved, mut bytes) = (Instant::now(), 0);
+        let (mut saved, mut gap, mut bytes) = (Instant::now(), FIRST_SAVE, 0);
         while awaited > 0 {
             let delivered = self.inbox.recv_timeout(Duration::from_millis(50));
             let due = self.stop.is_due();
@@ -143,7 +145,7 @@ impl<'a> Coordinator<'a> {
             }
             self.probation.judge(folder)?;
             self.progress.tick();
-            let is_time = saved.elapsed() >= SAVE_EVERY;
+            let is_time = saved.elapsed() >= gap;
             if is_time || bytes > MOST_UNSAVED_BYTES {
                 let (plan, now) = (self.plan, Instant::now());
                 self.save(folder, |probation, each| {
@@ -153,7 +155,7 @@ impl<'a> Coordinator<'a> {
             }
             if is_time {
                 self.writer.sync()?;
-                saved = Instant::now();
+                (saved, gap) = (Instant::now(), SAVE_EVERY.min(2 * gap));
             }
         }
         Ok(true)

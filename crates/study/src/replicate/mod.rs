@@ -8,6 +8,8 @@ mod queue;
 mod replicator;
 mod stop;
 mod study;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use fitter::Fitter;

@@ -1,5 +1,12 @@
 //! Running a study as a Slurm job array.
 
+mod freeze;
+mod scheduler;
+mod submission;
+
+pub(crate) use scheduler::Queued;
+pub(crate) use submission::{JobOptions, Submission};
+
 /// The processors that this process may use. A Slurm job may see more than it was granted.
 pub fn available_cpus() -> usize {
     let seen = std::thread::available_parallelism().map_or(1, usize::from);

@@ -8,7 +8,7 @@ use std::{
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::{Folder, quoted};
+use super::{Folder, Request, quoted};
 use crate::{
     Result,
     plan::{Analysis, Outline, Plan, Scenario},
@@ -24,10 +24,10 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    /// Unless `strict`, a change is passed over if no fit was stored before it.
-    pub fn find(folder: &Folder, plan: &Plan, strict: bool) -> Result<Self> {
+    /// A change is passed over if no fit was stored before it, which a shard cannot tell.
+    pub fn find(folder: &Folder, plan: &Plan, request: &Request) -> Result<Self> {
         let old = &folder.manifest.study;
-        let stored = |key| strict || folder.store.entries(key).next().is_some();
+        let stored = |key| request.shard.is_some() || folder.store.entries(key).next().is_some();
         let by_fingerprint: HashMap<_, _> = (plan.scenarios.iter())
             .map(|scenario| (&scenario.fingerprint, scenario))
             .collect();
@@ -53,7 +53,7 @@ impl Changes {
                 };
                 let mut found = Vec::new();
                 if now.fingerprint == was.fingerprint {
-                    for loaded in folder.store.loaded(*key) {
+                    for loaded in folder.store.loaded(*key).filter(|_| !request.elsewhere) {
                         if asked.insert((name, loaded)) {
                             found.extend(plan.changed_since(after, now, loaded)?);
                         }

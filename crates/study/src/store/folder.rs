@@ -44,6 +44,8 @@ pub(crate) struct Request {
     pub redoing: Redoing,
     /// A queued job, which may not change what the folder's study is.
     pub queued: bool,
+    /// The fits will be made with other interpreters than this process would find.
+    pub elsewhere: bool,
 }
 
 /// A results folder with its manifest and the index of its parts.
@@ -177,7 +179,7 @@ impl Folder {
         let is_new = found.is_none();
         let manifest = found.unwrap_or_else(|| first_manifest(plan, &store));
         let old = Self::new(path, manifest, store);
-        let changes = Changes::find(&old, plan, request.shard.is_some())?;
+        let changes = Changes::find(&old, plan, &request)?;
         let redo = redo_counts(&old, plan, &request.redoing, changes)?;
 
         let (old_keys, old_identity): (Vec<_>, _) = (old.all_keys().collect(), old.identity());
@@ -230,6 +232,13 @@ pub(crate) struct Handover {
 }
 
 impl Handover {
+    /// Whether the folder held a study that asks for other fits, or split it differently.
+    pub fn changes_work(&self) -> bool {
+        let new = &self.folder.manifest;
+        (self.earlier.as_ref())
+            .is_some_and(|old| (&old.history, old.shards) != (&new.history, new.shards))
+    }
+
     /// Writes the manifest and the study file.
     pub fn commit(self) -> Result<Folder> {
         let path = &self.folder.path;

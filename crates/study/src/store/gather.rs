@@ -43,7 +43,7 @@ pub(crate) fn gather(folder: &Folder, scenario: &Scenario, chosen: &[bool]) -> R
     gather_as(folder, scenario, chosen, in_passes)
 }
 
-pub(super) fn gather_as(
+pub(crate) fn gather_as(
     folder: &Folder,
     scenario: &Scenario,
     chosen: &[bool],

@@ -18,10 +18,12 @@ mod standing;
 pub(crate) use block::{Block, Entry, Key, Span, StoredFit, WINDOW};
 pub use files::{Draft, quoted};
 pub(crate) use folder::{Folder, Redoing, Request};
+#[cfg(test)]
+pub(crate) use gather::gather_as;
 pub(crate) use gather::{Gathered, gather};
 pub(crate) use index::{Reading, Store};
 pub use manifest::{FORMAT, Machine, Manifest, Redo, STUDY_FILE, ScenarioRecord, TablesRecord};
 pub(crate) use part::PartWriter;
 pub(crate) use precision::{Goal, Verdict};
-pub(crate) use shard::Shard;
+pub(crate) use shard::{MOST_SHARDS, Shard};
 pub(crate) use standing::{Standing, ranges};

@@ -1,0 +1,143 @@
+//! Calling `sbatch` and `squeue`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, replicate::note, store::Draft};
+
+/// A job that `sbatch` accepted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Job {
+    pub id: u64,
+    /// Given only where there are several clusters.
+    cluster: Option<String>,
+    is_merge: bool,
+}
+
+/// Returns what the command prints, and passes on its warnings.
+fn call(command: &mut Command) -> Result<String> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = command.stdin(Stdio::null()).output().map_err(|cause| {
+        Error::system(match cause.kind() {
+            io::ErrorKind::NotFound => format!(
+                "{program} is not on the PATH. Submit from a login node of a Slurm cluster; \
+                 under another scheduler, have each job call `survmc run --shard I/N`"
+            ),
+            _ => format!("cannot start {program}: {cause}"),
+        })
+    })?;
+    let messages = String::from_utf8_lossy(&output.stderr);
+    if !output.status.success() {
+        let (status, messages) = (output.status, messages.trim());
+        return Err(Error::system(format!(
+            "{program} failed ({status}):\n{messages}"
+        )));
+    }
+    if !messages.trim().is_empty() {
+        note(messages.trim());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The folder, inside a results folder, with everything about its Slurm jobs.
+pub(super) fn slurm_folder(results: &Path) -> PathBuf {
+    results.join("slurm")
+}
+
+fn jobs_file(results: &Path) -> PathBuf {
+    slurm_folder(results).join("jobs.json")
+}
+
+fn submitted(results: &Path) -> Result<Vec<Job>> {
+    let path = jobs_file(results);
+    match fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        read => read.map_err(Error::io("read", &path)),
+    }
+}
+
+/// Submits a job, and adds it to the results folder's list.
+pub(super) fn sbatch(arguments: &[OsString], results: &Path, is_merge: bool) -> Result<Job> {
+    let printed = call(Command::new("sbatch").args(arguments))?;
+    // With --parsable the line is ID or ID;CLUSTER. Some sites print a banner before it.
+    let job = printed.lines().rev().find_map(|line| {
+        let mut fields = line.trim().split(';');
+        Some(Job {
+            id: fields.next()?.parse().ok()?,
+            cluster: fields.next().map(String::from),
+            is_merge,
+        })
+    });
+    let job = job.ok_or_else(|| Error::system(format!("sbatch gave no job number: {printed}")))?;
+    let mut jobs = submitted(results)?;
+    jobs.push(job.clone());
+    let text = serde_json::to_vec_pretty(&jobs).map_err(Error::system)?;
+    Draft::write_file(&jobs_file(results), &text)?;
+    Ok(job)
+}
+
+/// The jobs of a results folder that are waiting or running.
+#[derive(Default)]
+pub(crate) struct Queued {
+    pub arrays: BTreeSet<u64>,
+    /// The shards that those arrays still have.
+    pub shards: BTreeSet<u32>,
+    /// The newest merge job, if it is one of them.
+    pub merge: Option<u64>,
+}
+
+impl Queued {
+    /// Asks Slurm, unless nothing was ever submitted.
+    pub fn of(results: &Path) -> Result<Self> {
+        let jobs = submitted(results)?;
+        let mut clusters: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        for job in &jobs {
+            clusters
+                .entry(&job.cluster)
+                .or_default()
+                .insert(job.id, job);
+        }
+        let mut queued = Self::default();
+        for (cluster, own) in clusters {
+            // Not --jobs, which is an error for a job that Slurm has forgotten.
+            let mut squeue = Command::new("squeue");
+            squeue.args([
+                "--me",
+                "--all",
+                "--array",
+                "--noheader",
+                "--format=%F %K %T",
+            ]);
+            squeue.args(cluster.iter().map(|name| format!("--clusters={name}")));
+            for (name, _) in std::env::vars_os() {
+                if name.as_encoded_bytes().starts_with(b"SQUEUE_") {
+                    squeue.env_remove(name);
+                }
+            }
+            for line in call(&mut squeue)?.lines() {
+                let [id, shard, state] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+                    continue;
+                };
+                match id.parse().ok().and_then(|id| own.get(&id)) {
+                    Some(_) if state == "COMPLETING" => {}
+                    Some(job) if !job.is_merge => {
+                        queued.arrays.insert(job.id);
+                        queued.shards.extend(shard.parse::<u32>());
+                    }
+                    Some(job) if jobs.last().is_some_and(|last| last.id == job.id) => {
+                        queued.merge = Some(job.id);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(queued)
+    }
+}

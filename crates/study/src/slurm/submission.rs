@@ -1,0 +1,269 @@
+//! One call of `survmc submit`: a job array, and a job that merges when it has ended.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Queued,
+    freeze::{freeze, frozen_study},
+    scheduler::{sbatch, slurm_folder},
+};
+use crate::{
+    Error, Result,
+    plan::Plan,
+    store::{quoted, ranges},
+};
+
+/// Options of `sbatch` that `submit` sets itself.
+const OURS: [(&str, &str); 3] = [("--array", "-a"), ("--chdir", "-D"), ("--wrap", "--wrap")];
+/// Options that say whose a job is and where it may run, without which many clusters take none.
+const SHARED: [(&str, &str); 4] = [
+    ("--account", "-A"),
+    ("--partition", "-p"),
+    ("--qos", "-q"),
+    ("--clusters", "-M"),
+];
+
+/// What the user says about the jobs.
+#[derive(Debug, clap::Args)]
+pub(crate) struct JobOptions {
+    /// A shell line to run before survmc in each job, such as "module load R"; may be repeated.
+    #[arg(long, value_name = "LINE")]
+    pub setup: Vec<String>,
+    /// The most shards that may run at once.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_running: Option<u32>,
+    /// An sbatch option for the merge job, such as --merge-option=--mem=2G; may be repeated.
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
+    merge_option: Vec<String>,
+    /// Options for sbatch. The merge job gets only --account, --partition, --qos and --clusters.
+    #[arg(last = true, value_name = "SBATCH_ARGS")]
+    sbatch_args: Vec<String>,
+}
+
+/// Whether `word` is one of these options and, if so, whether its value is the next word.
+fn find_option(word: &str, options: &[(&str, &str)]) -> Option<bool> {
+    let named = |(long, short): &&(&str, &str)| {
+        word.split('=').next() == Some(long) || word.starts_with(short)
+    };
+    let (long, short) = options.iter().find(named)?;
+    Some([*long, *short].contains(&word))
+}
+
+impl JobOptions {
+    pub fn check(&self) -> Result<()> {
+        let mut words = self.sbatch_args.iter().chain(&self.merge_option);
+        match words.find(|word| find_option(word, &OURS).is_some()) {
+            Some(word) => Err(Error::input(format!(
+                "submit sets the array, the working folder and the script itself, so leave out \
+                 `{word}`. --shards and --max-running shape the array"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// These options as they would be typed.
+    pub fn words(&self) -> Vec<String> {
+        let setup = self.setup.iter().map(|line| format!("--setup={line}"));
+        let most = self.max_running.map(|most| format!("--max-running={most}"));
+        let merge = (self.merge_option.iter()).map(|word| format!("--merge-option={word}"));
+        let dashes = (!self.sbatch_args.is_empty()).then(|| "--".to_owned());
+        let sbatch = dashes.into_iter().chain(self.sbatch_args.iter().cloned());
+        setup.chain(most).chain(merge).chain(sbatch).collect()
+    }
+
+    fn for_merge(&self) -> Vec<String> {
+        let (mut words, mut kept) = (self.sbatch_args.iter(), Vec::new());
+        while let Some(word) = words.next() {
+            if let Some(value_follows) = find_option(word, &SHARED) {
+                kept.push(word.clone());
+                kept.extend(words.by_ref().take(value_follows.into()).cloned());
+            }
+        }
+        [kept, self.merge_option.clone()].concat()
+    }
+}
+
+/// A job's script and what `sbatch` is called with.
+struct Batch {
+    path: PathBuf,
+    script: String,
+    options: Vec<String>,
+}
+
+/// The jobs that finish a study.
+pub(crate) struct Submission<'a> {
+    plan: &'a Plan,
+    results: PathBuf,
+    /// Holds its scripts, its logs and the frozen study.
+    pub folder: PathBuf,
+    study: PathBuf,
+    array: Option<Batch>,
+    merge: Batch,
+}
+
+impl<'a> Submission<'a> {
+    /// Jobs for these of `count` shards, each passing `run_options` to `survmc run`. This writes
+    /// nothing.
+    pub fn new(
+        plan: &'a Plan,
+        results: &Path,
+        (shards, count): (&BTreeSet<u32>, u32),
+        run_options: &[String],
+        options: &JobOptions,
+    ) -> Result<Self> {
+        let results = std::path::absolute(results).map_err(Error::io("find", results))?;
+        let program = std::env::current_exe().map_err(Error::io("find", Path::new("survmc")))?;
+        let here = std::env::current_dir().map_err(Error::io("find", Path::new(".")))?;
+        let mut numbered = (1..u32::MAX).map(|n| slurm_folder(&results).join(n.to_string()));
+        let folder = numbered.find(|folder| !folder.exists()).unwrap_or_default();
+        let study = frozen_study(plan, &folder.join("study"))?;
+
+        let batch = |name: &str, directives: &[String], command: String, options_given| {
+            let shared = ["--nodes=1", "--ntasks=1", "--requeue", "--open-mode=append"];
+            let directives = directives.iter().map(String::as_str).chain(shared);
+            let mut lines = vec!["#!/bin/bash".to_owned()];
+            lines.extend(directives.map(|option| format!("#SBATCH {option}")));
+            lines.extend(["set -e".to_owned(), format!("cd {}", quoted(&here))]);
+            lines.extend(options.setup.iter().cloned());
+            // With exec, Slurm's signals reach survmc, which then saves.
+            lines.push(format!("exec {} {command}\n", quoted(&program)));
+            Batch {
+                path: folder.join(name),
+                script: lines.join("\n"),
+                options: options_given,
+            }
+        };
+        let name = plan.name.replace(|c: char| !c.is_alphanumeric(), "-");
+        let (out, frozen) = (quoted(&results), quoted(&study));
+        let array = (!shards.is_empty()).then(|| {
+            let most = (options.max_running).map_or(String::new(), |most| format!("%{most}"));
+            let directives = [
+                format!("--job-name={name}"),
+                format!("--array={}{most}", ranges(shards.iter().copied())),
+                "--output=shard-%a.log".to_owned(),
+            ];
+            let more: String =
+                (run_options.iter().map(|word| format!(" {}", quoted(word)))).collect();
+            let shard = format!("--shard \"$SLURM_ARRAY_TASK_ID/{count}\"");
+            let command = format!("run {frozen} --out {out}{more} --queued {shard}");
+            batch(
+                "shards.sh",
+                &directives,
+                command,
+                options.sbatch_args.clone(),
+            )
+        });
+        let directives = [
+            format!("--job-name={name}-merge"),
+            "--output=merge.log".to_owned(),
+        ];
+        let merge = batch(
+            "merge.sh",
+            &directives,
+            format!("merge {out}"),
+            options.for_merge(),
+        );
+        Ok(Self {
+            plan,
+            results,
+            folder,
+            study,
+            array,
+            merge,
+        })
+    }
+
+    fn arguments(&self, batch: &Batch, after: &[String]) -> Vec<OsString> {
+        let mut words = vec![
+            "--parsable".into(),
+            "--chdir".into(),
+            self.folder.clone().into(),
+        ];
+        words.extend(batch.options.iter().map(OsString::from));
+        if !after.is_empty() {
+            // Not afterok: when a shard fails, the merge job's log says which and what to do.
+            words.push(format!("--dependency=afterany:{}", after.join(":")).into());
+        }
+        words.push(batch.path.clone().into());
+        words
+    }
+
+    /// The scripts, each ending in a comment with the command that would submit it.
+    pub fn describe(&self, queued: &Queued) -> String {
+        let mut after: Vec<_> = queued.arrays.iter().map(u64::to_string).collect();
+        after.extend(self.array.iter().map(|_| "ARRAY_JOB".to_owned()));
+        let jobs = self.array.iter().map(|array| (array, &[][..]));
+        let texts = jobs
+            .chain([(&self.merge, &after[..])])
+            .map(|(batch, after)| {
+                let words: Vec<_> = self.arguments(batch, after).iter().map(quoted).collect();
+                format!(
+                    "{}# sbatch {}\n",
+                    batch.script,
+                    words.join(" ").replace('\n', "\n# ")
+                )
+            });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+
+    /// Freezes the study and submits. Returns the numbers of the array, if any, and the merge job.
+    pub fn submit(&self, queued: &Queued) -> Result<(Option<u64>, u64)> {
+        let results = (self.results.canonicalize()).map_err(Error::io("find", &self.results))?;
+        freeze(self.plan, &self.study, &results)?;
+        let send = |batch: &Batch, after: &[String], is_merge| -> Result<u64> {
+            fs::write(&batch.path, &batch.script).map_err(Error::io("write", &batch.path))?;
+            Ok(sbatch(&self.arguments(batch, after), &self.results, is_merge)?.id)
+        };
+        let array = (self.array.as_ref().map(|array| send(array, &[], false))).transpose()?;
+        let after: Vec<_> = queued
+            .arrays
+            .iter()
+            .chain(&array)
+            .map(u64::to_string)
+            .collect();
+        let merge = send(&self.merge, &after, true).map_err(|error| match array {
+            Some(array) => Error::system(format!(
+                "the shards are submitted as job {array}, but the merge job is not: {error}\n\
+                 Submit again with a --merge-option, which sends only that job"
+            )),
+            None => error,
+        })?;
+        Ok((array, merge))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn options(words: &str) -> JobOptions {
+        JobOptions {
+            setup: Vec::new(),
+            max_running: None,
+            merge_option: vec!["--mem=1G".into()],
+            sbatch_args: words.split(' ').map(String::from).collect(),
+        }
+    }
+
+    #[test]
+    fn the_merge_job_shares_only_the_account_and_the_place() {
+        let options = options("-A lab --time 60 -plong --cpus-per-task=8 --qos=low --profile=all");
+        assert_eq!(
+            options.for_merge().join(" "),
+            "-A lab -plong --qos=low --mem=1G"
+        );
+        assert!(options.check().is_ok());
+    }
+
+    #[test]
+    fn an_array_of_the_users_is_refused() {
+        for words in ["--array=1-3", "-a 1-3", "-t 5 -a1"] {
+            assert!(options(words).check().is_err(), "{words}");
+        }
+    }
+}
