@@ -8,6 +8,7 @@ use std::{
 use crate::{
     Error, Exit, Registry, Result,
     check::{self, Baseline, Slowdown, Verdict},
+    replicate::note,
     store::quoted,
     tables::Results,
     terminal,
@@ -93,7 +94,7 @@ fn judge(args: &Args) -> Result<Verdict> {
     if let Some(path) = &args.save_baseline {
         make_parent(path)?;
         check::save_baseline(&results, args.keep, path)?;
-        eprintln!("Saved the baseline {}", path.display());
+        note(format_args!("Saved the baseline {}", path.display()));
     } else if outline.checks.is_empty() && args.baseline.is_none() {
         return Err(Error::input(
             "there is nothing to check. Add [[checks]] to the study file and run it again, which \
