@@ -1,6 +1,6 @@
 //! `survmc summarise` and `survmc check`, as users run them.
 
-use std::{env, fs, path::Path};
+use std::{collections::BTreeSet, env, fs, path::Path};
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use assert_cmd::{assert::Assert, cargo::cargo_bin_cmd};
@@ -274,8 +274,20 @@ fn a_run_and_a_summary_of_its_estimates_agree() {
         --p-value p_value --status status --truth truth --method method --by subjects,parameter \
         --replication replication --out s.parquet";
     folder.survmc(arguments).success();
-    let [ours, theirs] =
-        ["r/summary.parquet", "s.parquet"].map(|name| format!("{:?}", folder.summary(name)));
+    let [ours, theirs] = ["r/summary.parquet", "s.parquet"].map(|name| {
+        let summary = folder.summary(name);
+        let cells = |row: usize| {
+            summary
+                .columns
+                .iter()
+                .map(move |column| column.label(column.values[row]))
+        };
+        let rows: BTreeSet<Vec<String>> = (0..summary.rows())
+            .map(|row| cells(row).collect())
+            .collect();
+        (summary.column("subjects").unwrap().kind.clone(), rows)
+    });
+    assert_eq!(ours.1.len(), 2 * 2 * 2 * 17);
     assert_eq!(ours, theirs);
 }
 

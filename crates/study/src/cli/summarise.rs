@@ -7,7 +7,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use survmc_core::{Column, ColumnKind, Frame};
+use survmc_core::Frame;
 
 use crate::{
     Error, Exit, Registry, Result,
@@ -134,15 +134,19 @@ pub(super) fn run(mut args: Args, _registry: &Registry) -> Result<Exit> {
         common_replications: args.complete_replications,
         ..Settings::default()
     };
-    let columns = args.columns(&table);
-    let varied: Vec<VariedKey> = columns.by.iter().copied().map(varied_key).collect();
-    let estimates = Estimates::new(columns, settings)
+    let estimates = Estimates::new(args.columns(&table), settings)
         .map_err(|reason| Error::input(format!("{}: {reason}", args.file.display())))?;
     let summaries = estimates.summaries();
 
     terminal::print(&terminal::all_measures(&summaries))?;
     args.remark_on(&table);
     if let Some(path) = &args.out {
+        let varied: Vec<_> = args
+            .by
+            .iter()
+            .zip(estimates.level_kinds())
+            .map(varied_key)
+            .collect();
         write_summary(path, &varied, &estimates, &summaries)?;
         note(format_args!("Wrote {}", path.display()));
     }
@@ -269,6 +273,10 @@ impl Args {
 
     fn remark_on(&self, table: &Frame) {
         for (name, option) in self.not_named() {
+            // The columns in `--by` probably spell the scenario out.
+            if option == "--by" && !self.by.is_empty() {
+                continue;
+            }
             let cells = table.values(name).unwrap_or_default();
             if cells
                 .iter()
@@ -287,13 +295,8 @@ impl Args {
     }
 }
 
-fn varied_key(column: &Column) -> VariedKey {
-    let kind = match column.kind {
-        ColumnKind::Integer => LevelKind::Integer,
-        ColumnKind::Number => LevelKind::Number,
-        ColumnKind::Text(_) => LevelKind::Text,
-    };
-    let key = column.name.clone();
+fn varied_key((name, &kind): (&String, &LevelKind)) -> VariedKey {
+    let key = name.clone();
     let is_taken = key == "scenario"
         || Table::Summary
             .columns()

@@ -109,7 +109,6 @@ fn status_cells(method: &str, rows: &[&Timing]) -> [String; 4] {
     let list = |usable: bool| {
         let statuses = Status::ALL
             .into_iter()
-            .skip(1)
             .filter(|status| status.is_usable() == usable);
         statuses
             .map(|status| {

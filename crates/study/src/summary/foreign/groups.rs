@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use survmc_core::{Column, ColumnKind, Name};
 
 use super::Columns;
-use crate::plan::Level;
+use crate::plan::{Level, LevelKind};
 
 /// The most combinations of scenario, method and parameter in one table.
 const MOST_GROUPS: usize = 100_000;
@@ -42,13 +42,28 @@ fn parameter(columns: &Columns<'_>, row: usize) -> String {
     named.unwrap_or_else(|| columns.estimate.name.clone())
 }
 
-pub(super) fn level(column: &Column, row: usize) -> Level {
-    match (column.values[row], &column.kind) {
-        (value, _) if value.is_nan() => Level::Missing,
-        (value, ColumnKind::Integer) => Level::Integer(value as i64),
-        (value, ColumnKind::Number) => Level::Number(value),
-        (value, ColumnKind::Text(_)) => Level::Text(column.label(value)),
+/// The type of a column's levels, given a row of each.
+pub(super) fn level_kind(column: &Column, mut rows: impl Iterator<Item = usize>) -> LevelKind {
+    let is_whole = |value: f64| value.is_nan() || (value.fract() == 0.0 && value.abs() < 1e15);
+    match column.kind {
+        ColumnKind::Text(_) => LevelKind::Text,
+        _ if rows.all(|row| is_whole(column.values[row])) => LevelKind::Integer,
+        _ => LevelKind::Number,
     }
+}
+
+pub(super) fn level(column: &Column, kind: LevelKind, row: usize) -> Level {
+    match (column.values[row], kind) {
+        (value, _) if value.is_nan() => Level::Missing,
+        (value, LevelKind::Integer) => Level::Integer(value as i64),
+        (value, LevelKind::Number) => Level::Number(value),
+        (value, _) => Level::Text(column.label(value)),
+    }
+}
+
+/// A row of the table that belongs to a scenario.
+pub(super) fn first_row(scenario: &[Group]) -> usize {
+    scenario[0].rows[0].index as usize
 }
 
 /// A cell as a key: equal for 0 and −0 and for all missing cells, and in the order of the numbers.

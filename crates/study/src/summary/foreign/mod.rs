@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use survmc_core::Column;
 
 use super::{Measure, ScenarioSummary, Series, Settings, summarise};
-use crate::plan::Level;
+use crate::plan::{Level, LevelKind};
 use groups::Group;
 
 /// A number that is the same in every row, or a column of them.
@@ -62,6 +62,7 @@ pub struct Columns<'a> {
 pub struct Estimates<'a> {
     columns: Columns<'a>,
     scenarios: Vec<Vec<Group>>,
+    level_kinds: Vec<LevelKind>,
     settings: Settings,
 }
 
@@ -87,7 +88,12 @@ impl<'a> Estimates<'a> {
                 .map(|group| (group.parameter.to_string(), columns.null))
                 .collect();
         }
+        let rows = || scenarios.iter().map(|scenario| groups::first_row(scenario));
+        let level_kinds = (columns.by.iter())
+            .map(|column| groups::level_kind(column, rows()))
+            .collect();
         Ok(Self {
+            level_kinds,
             columns,
             scenarios,
             settings,
@@ -99,13 +105,17 @@ impl<'a> Estimates<'a> {
         &self.settings
     }
 
+    /// The type of each `by` column.
+    pub fn level_kinds(&self) -> &[LevelKind] {
+        &self.level_kinds
+    }
+
     /// The levels of the `by` columns in a scenario, which counts from 1.
     pub fn levels(&self, scenario: u32) -> Vec<Level> {
-        let row = self.scenarios[scenario as usize - 1][0].rows[0].index as usize;
-        self.columns
-            .by
-            .iter()
-            .map(|column| groups::level(column, row))
+        let row = groups::first_row(&self.scenarios[scenario as usize - 1]);
+        let columns = self.columns.by.iter().zip(&self.level_kinds);
+        columns
+            .map(|(column, &kind)| groups::level(column, kind, row))
             .collect()
     }
 
