@@ -26,6 +26,8 @@ use figure::Figure;
 use grid::{Grid, Sample};
 use table::Table;
 
+const RESULTS: &str = "Results";
+
 /// What a report is about.
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
@@ -75,7 +77,7 @@ pub fn write(
     });
     let chapters = [
         Chapter::new("Design", design::sections(&grid)),
-        Chapter::new("Results", results.collect()),
+        Chapter::new(RESULTS, results.collect()),
         Chapter::new("Fits", fits::sections(&grid)?),
         Chapter::new("Repeating the study", design::repeating(&grid)?),
     ];

@@ -4,7 +4,7 @@ use minijinja::{Environment, Value, context};
 use rayon::prelude::*;
 
 use super::{
-    Caption, Chapter, Part,
+    Caption, Chapter, Part, RESULTS,
     files::{FOLDER, File},
     grid::Grid,
     table::{Kind, Shown},
@@ -39,10 +39,11 @@ pub(super) fn render(grid: &Grid<'_>, chapters: &[Chapter<'_>]) -> Result<(Strin
         page.map_err(Error::system)
     };
 
-    let sections = chapters.iter().flat_map(|chapter| &chapter.sections);
-    let parts: Vec<_> = sections
-        .flat_map(|section| section.parts.iter().enumerate())
-        .collect();
+    let parts = chapters.iter().flat_map(|chapter| {
+        let parts = chapter.sections.iter().flat_map(|section| &section.parts);
+        parts.map(|part| (chapter.title == RESULTS, part))
+    });
+    let parts: Vec<_> = parts.collect();
     let mut rendered = (parts.par_iter())
         .map(|(_, part)| render_part(grid, part, &|values| fill("part.html", values)))
         .collect::<Result<Vec<_>>>()?;
@@ -68,16 +69,20 @@ pub(super) fn render(grid: &Grid<'_>, chapters: &[Chapter<'_>]) -> Result<(Strin
     Ok((fill("page.html", values)?, files))
 }
 
-/// Shortens parts until the rest fit. The first parts of every section are the last to go.
-fn fit_on_page(parts: &mut [Rendered], place_in_section: impl Fn(usize) -> usize) {
+/// Shortens the parts that the page has no room for. Room goes first to small parts, then to the
+/// other chapters, and then to the results of one parameter after another.
+fn fit_on_page(parts: &mut [Rendered], is_result: impl Fn(usize) -> bool) {
+    const SMALL: usize = 10_000;
     let mut order: Vec<_> = (0..parts.len()).collect();
-    order.sort_by_key(|&index| (place_in_section(index), parts[index].html.len()));
+    order.sort_by_key(|&index| (parts[index].html.len() > SMALL, is_result(index)));
     let mut used: usize = parts.iter().map(|part| part.brief.len()).sum();
     for index in order {
         let part = &mut parts[index];
-        match used + part.html.len() - part.brief.len() {
-            with_it if with_it <= MOST_BYTES => used = with_it,
-            _ => part.html = std::mem::take(&mut part.brief),
+        let with_it = used + part.html.len() - part.brief.len();
+        if with_it <= MOST_BYTES && part.html.len() <= MOST_BYTES / 4 {
+            used = with_it;
+        } else {
+            part.html = std::mem::take(&mut part.brief);
         }
     }
 }
@@ -90,7 +95,9 @@ fn render_part(
     let words = |kind: &str, text: &str| {
         Ok(Rendered {
             html: fill(context!(kind, text))?,
-            brief: String::new(),
+            brief: fill(
+                context!(kind => "paragraph", text => "This page has no room for a long text here."),
+            )?,
             files: Vec::new(),
         })
     };

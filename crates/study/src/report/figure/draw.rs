@@ -8,7 +8,7 @@ use plotters::{
 };
 
 use super::{
-    Figure, INK, Key, Mark, Panel, Pen, Point, Row, Symbol,
+    Figure, INK, Key, Mark, Panel, Pen, Point, Row, Shape, Symbol,
     axis::Ticked,
     compact::compact,
     text::{TEXT, text_width, wrap},
@@ -59,10 +59,9 @@ impl Columns {
             + 8.0;
         let first = label_width + if figure.y_label.is_empty() { 2.0 } else { 20.0 };
         let between = GAP + if own_labels { label_width } else { 0.0 };
-        let total = if figure.narrow && count == 1.0 {
-            WIDTH / 2.0
-        } else {
-            WIDTH
+        let total = match figure.shape {
+            Shape::Wide => WIDTH,
+            Shape::Narrow | Shape::Square => WIDTH * ((count + 1.0) / 4.0).min(1.0),
         };
         let stride = (total - GAP - first + between) / count;
         Self {
@@ -127,7 +126,12 @@ fn draw_figure(canvas: &Canvas, figure: &Figure, columns: &Columns) -> Drawn<f64
     let mut top = draw_legend(canvas, &figure.legend, columns, 4.0)?;
     let first_top = top;
     for row in &figure.rows {
-        top = draw_row(canvas, row, columns, top)?;
+        let height = if figure.shape == Shape::Square {
+            columns.width
+        } else {
+            row.height
+        };
+        top = draw_row(canvas, row, columns, top, height)?;
     }
     let plain = font(TEXT, FontStyle::Normal);
     let upright = plain.transform(FontTransform::Rotate270);
@@ -186,7 +190,13 @@ fn draw_legend(
 }
 
 /// Returns where the row ends.
-fn draw_row(canvas: &Canvas, row: &Row, columns: &Columns, mut top: f64) -> Drawn<f64> {
+fn draw_row(
+    canvas: &Canvas,
+    row: &Row,
+    columns: &Columns,
+    mut top: f64,
+    height: f64,
+) -> Drawn<f64> {
     let bold = font(TEXT, FontStyle::Bold);
     for line in wrap(&row.heading, columns.total - GAP - columns.first) {
         write(canvas, &line, &bold, HPos::Left, (columns.first, top + 8.0))?;
@@ -221,7 +231,7 @@ fn draw_row(canvas: &Canvas, row: &Row, columns: &Columns, mut top: f64) -> Draw
         let y_room = if labelled { columns.label_width } else { 0.0 };
         let area = canvas.clone().shrink(
             (units(left - y_room), units(top)),
-            (units(y_room + columns.width), units(row.height + x_room)),
+            (units(y_room + columns.width), units(height + x_room)),
         );
         let mut chart = ChartBuilder::on(&area)
             .x_label_area_size(units(x_room))
@@ -240,7 +250,7 @@ fn draw_row(canvas: &Canvas, row: &Row, columns: &Columns, mut top: f64) -> Draw
         }
         below = below.max(x_room + 2.0);
     }
-    Ok(top + row.height + below)
+    Ok(top + height + below)
 }
 
 fn draw_mark(canvas: &Canvas, mark: &Mark, place: impl Fn(&Point) -> (i32, i32)) -> Drawn {

@@ -101,15 +101,26 @@ pub(super) enum Key {
     Point(Symbol),
 }
 
-/// A figure 180 mm wide, the width of a journal's page.
+/// How the panels share the width of a page.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Shape {
+    /// They fill it.
+    #[default]
+    Wide,
+    /// Fewer than three take only a part of it.
+    Narrow,
+    /// As `Narrow`, and they are as high as they are wide.
+    Square,
+}
+
+/// A figure at most 180 mm wide, the width of a journal's page.
 #[derive(Clone, Debug, Default)]
 pub struct Figure {
     pub(super) x_label: String,
     pub(super) y_label: String,
     pub(super) rows: Vec<Row>,
     pub(super) legend: Vec<(Key, String)>,
-    /// Whether the figure is half as wide if it has only one column of panels.
-    pub(super) narrow: bool,
+    pub(super) shape: Shape,
 }
 
 impl Figure {

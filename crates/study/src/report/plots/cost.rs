@@ -2,20 +2,20 @@
 
 use super::{Plot, Subject, interval};
 use crate::{
-    report::figure::{Axis, Figure, Key, Panel, Pen, Row, Symbol, colour},
+    report::figure::{Axis, Figure, Key, Panel, Pen, Row, Shape, Symbol, colour},
     summary::{Measure, Value},
 };
 
 pub(super) fn plot(of: &Subject<'_>) -> Plot {
-    // Each method's position, mean time in milliseconds and error.
+    // Each method's position, median time in milliseconds and error.
     let costs = |scenario: usize| -> Vec<(usize, f64, Value)> {
         let timings = of.grid.scenarios()[scenario].timing.iter();
         let costs = timings
-            .filter(|each| each.mean_seconds > 0.0)
+            .filter(|each| each.median_seconds > 0.0)
             .filter_map(|each| {
                 let method = of.grid.methods.get_index_of(&*each.method)?;
                 let error = of.parameter.get(scenario, method, Measure::Rmse)?;
-                Some((method, 1e3 * each.mean_seconds, error))
+                Some((method, 1e3 * each.median_seconds, error))
             });
         costs.collect()
     };
@@ -25,10 +25,12 @@ pub(super) fn plot(of: &Subject<'_>) -> Plot {
         .flat_map(|each| costs(each.scenario))
         .collect();
     let x = Axis::log(all.iter().map(|cost| cost.1));
-    let errors = all
-        .iter()
-        .flat_map(|cost| [cost.2.value, interval(Measure::Rmse, cost.2)[1]]);
-    let y = Axis::linear(errors.chain([0.0]));
+    let errors = all.iter().flat_map(|cost| {
+        [cost.2.value]
+            .into_iter()
+            .chain(interval(Measure::Rmse, cost.2))
+    });
+    let y = Axis::linear(errors);
     let panel = |scenario: usize| {
         let mut panel = Panel::new(of.scenario_label(scenario), x.clone(), y.clone());
         for (method, time, error) in costs(scenario) {
@@ -46,7 +48,7 @@ pub(super) fn plot(of: &Subject<'_>) -> Plot {
         )
     };
     let figure = Figure {
-        x_label: "Mean time of a fit (ms, log scale)".into(),
+        x_label: "Median time of a fit (ms, log scale)".into(),
         y_label: of.axis_label(Measure::Rmse),
         rows: Row::wrap("", &panels, 2, 170.0),
         legend: of
@@ -55,7 +57,7 @@ pub(super) fn plot(of: &Subject<'_>) -> Plot {
             .into_iter()
             .map(key)
             .collect(),
-        narrow: true,
+        shape: Shape::Narrow,
     };
     let text = format!(
         "Root mean squared error of {} against the time of a fit, with 95% Monte Carlo intervals. \

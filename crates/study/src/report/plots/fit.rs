@@ -3,7 +3,9 @@
 use indexmap::IndexMap;
 use survmc_core::{Frame, Name, numerics::distributions::normal_quantile};
 
-use crate::report::figure::{Axis, Figure, GREY, Key, Panel, Pen, Point, Row, Symbol, colour};
+use crate::report::figure::{
+    Axis, Figure, GREY, Key, Panel, Pen, Point, Row, Shape, Symbol, colour,
+};
 
 /// Each parameter against the iteration, with any true value as a dashed line.
 ///
@@ -161,7 +163,7 @@ pub fn cluster_effects(effects: &Frame, level: f64) -> Figure {
                 format!("{}% interval", (level * 100.0) as f32),
             ),
         ],
-        narrow: true,
+        shape: Shape::Narrow,
     }
 }
 

@@ -82,13 +82,14 @@ impl Subject<'_> {
     /// Ends the caption of a figure that has only some of the scenarios.
     fn selection(&self) -> String {
         let (drawn, all) = (self.samples.len(), self.grid.scenarios().len());
-        match self.grid.input.drawn.is_empty() {
-            _ if drawn == all => String::new(),
-            true => format!(
-                " Of the {all} scenarios, the {drawn} shown include the first and the one with \
-                 the worst coverage of any parameter."
-            ),
-            false => format!(" The figure has {drawn} of the {all} scenarios."),
+        let has_coverage = !self.parameter.methods_with(Measure::Coverage).is_empty();
+        let why = match self.grid.input.drawn.is_empty() && has_coverage {
+            true => ", among them the one with the worst coverage of any parameter",
+            false => "",
+        };
+        match drawn == all {
+            true => String::new(),
+            false => format!(" The figure has {drawn} of the {all} scenarios{why}."),
         }
     }
 

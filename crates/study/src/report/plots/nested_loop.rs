@@ -35,8 +35,7 @@ pub(super) fn plot(of: &Subject<'_>, measure: Measure) -> Plot {
             };
             let pen = Pen {
                 width: if scenarios.len() > 50 { 1.0 } else { 1.5 },
-                dashes: Pen::series(place).dashes,
-                ..Pen::series(method)
+                ..Pen::series(place)
             };
             panel.line(steps(of, value), pen);
             panel

@@ -3,7 +3,7 @@
 use super::{Plot, Subject, bulk};
 use crate::{
     report::{
-        figure::{Axis, Figure, Panel, Pen, Point, Symbol, colour},
+        figure::{Axis, Figure, Panel, Pen, Point, Shape, Symbol, colour},
         grid::Sample,
     },
     summary::Measure,
@@ -51,7 +51,7 @@ pub(super) fn plot(of: &Subject<'_>) -> Plot {
         x_label: format!("Estimate of {name} by {reference_name}"),
         y_label: "Estimate by the other method".into(),
         rows: of.by_scenario(135.0, panels),
-        narrow: true,
+        shape: Shape::Square,
         ..Figure::default()
     };
     let text = format!(

@@ -3,7 +3,7 @@
 use super::{Plot, Subject, bulk};
 use crate::{
     report::{
-        figure::{Axis, Figure, Key, Panel, Pen, colour},
+        figure::{Axis, Figure, Key, Panel, Pen, Shape, colour},
         grid::Sample,
         percent,
     },
@@ -65,7 +65,7 @@ pub(super) fn plot(of: &Subject<'_>) -> Plot {
                 percent(level),
             ),
         ],
-        narrow: true,
+        shape: Shape::Narrow,
     };
     let text = format!(
         "Zip plot of the {} intervals for {name}, ranked by how far the true value is towards \

@@ -1,0 +1,379 @@
+//! `survmc report`, and the files that it writes as a browser and LaTeX see them.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+};
+
+use survmc::{
+    report::{self, Input, Origin},
+    summary::{Row, ScenarioSummary, Series, Settings, summarise},
+    survmc_core::{Status, numerics::stream::Stream},
+    tables::Results,
+};
+use tempfile::TempDir;
+
+const MARKUP: &str = "<b>a_1 & 50%</b>";
+
+/// With 6 subjects, many fits have a monotone likelihood.
+const STUDY: &str = r#"
+name = "awkward"
+aims = "Is <script>alert(1)</script> text?"
+seed = 7
+replications = 60
+
+[design]
+kind = "cox"
+subjects = 50
+baseline = { kind = "exponential", rate = 0.2 }
+censoring = { kind = "uniform", max = 20.0 }
+covariates = { x = { kind = "bernoulli", p = 0.5 }, z = { kind = "normal" } }
+beta = { x = 0.7, z = 0.0 }
+
+[vary]
+subjects = [6, 50]
+censoring = [{ max = 20, label = "<i>$β^2$ {#1}\\" }, { max = 10, label = "@SUM(A1)|[x]" }]
+
+[methods."<b>a_1 & 50%</b>"]
+kind = "cox"
+
+[methods."=1+1"]
+kind = "cox"
+formula = "x"
+
+[methods."[a]-name-so-long-that-no-column-of-a-table-could-hold-it-on-one-line"]
+kind = "cox"
+ties = "breslow"
+"#;
+
+fn survmc(folder: &Path, arguments: &[&str]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_survmc"));
+    command
+        .current_dir(folder)
+        .args(arguments)
+        .output()
+        .unwrap()
+}
+
+fn succeeded(output: Output) -> String {
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{text}");
+    text
+}
+
+/// A folder with `study` run and reported in `out`.
+fn reported(study: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("my study.toml"), study).unwrap();
+    succeeded(survmc(
+        folder.path(),
+        &["run", "my study.toml", "--out", "out", "--seed", "8"],
+    ));
+    succeeded(survmc(folder.path(), &["report", "out"]));
+    folder
+}
+
+fn read(folder: &TempDir, name: &str) -> String {
+    fs::read_to_string(folder.path().join("out").join(name)).unwrap()
+}
+
+fn files(folder: &TempDir, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder.path().join("out/report")).unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|end| end == extension));
+    assert!(!paths.is_empty());
+    paths
+}
+
+fn csv_column(folder: &TempDir, table: &str, column: &str) -> Vec<String> {
+    let text = read(folder, &format!("report/{table}.csv"));
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let at = reader
+        .headers()
+        .unwrap()
+        .iter()
+        .position(|name| name == column)
+        .unwrap();
+    reader
+        .records()
+        .map(|record| record.unwrap()[at].into())
+        .collect()
+}
+
+/// The report of 150 scenarios and 8 methods from another program, whose drawn scenarios have
+/// `replications`.
+fn large_report(parameters: &[&str], replications: u32) -> TempDir {
+    let series = |scenario: u32, replications: u32| {
+        let mut random = Stream::new(scenario.into());
+        let mut all = Vec::new();
+        for method in 1..=8 {
+            for parameter in parameters {
+                let mut series = Series::new(format!("method-{method}"), *parameter);
+                series.extend((1..=replications).map(|replication| {
+                    let estimate = random.uniform();
+                    Row {
+                        replication,
+                        status: Status::Converged,
+                        truth: 0.5,
+                        estimate,
+                        se: 0.29,
+                        lower: estimate - 0.45,
+                        upper: estimate + 0.45,
+                        p_value: estimate,
+                    }
+                }));
+                all.push(series);
+            }
+        }
+        all
+    };
+    let settings = Settings::default();
+    let summary = |scenario: u32| ScenarioSummary {
+        scenario,
+        levels: [("a", 30), ("b", 6), ("c", 1)]
+            .map(|(key, step)| (key.into(), ((scenario - 1) / step % 6).to_string()))
+            .into(),
+        performance: summarise(&series(scenario, 50), &settings),
+        timing: Vec::new(),
+    };
+    let input = Input {
+        title: "large",
+        summaries: &Vec::from_iter((1..=150).map(summary)),
+        settings: &settings,
+        origin: Origin::Table(Path::new("estimates.csv")),
+        drawn: &[],
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("out");
+    report::write(&input, |scenario| Ok(series(scenario, replications)), &out).unwrap();
+    folder
+}
+
+#[test]
+fn the_tables_hold_the_means_of_the_estimates() {
+    let folder = reported(STUDY);
+    let results = Results::open(&folder.path().join("out")).unwrap();
+    let (mut bias, mut coverage) = (Vec::new(), Vec::new());
+    for series in (1..=4).flat_map(|scenario| results.series(scenario).unwrap()) {
+        if &*series.parameter == "beta.x" {
+            let rows: Vec<_> = series.rows().filter(Row::counts).collect();
+            let mean = |of: fn(&Row) -> f64| rows.iter().map(of).sum::<f64>() / rows.len() as f64;
+            bias.push(mean(|row| row.estimate - 0.7));
+            coverage.push(mean(|row| f64::from(row.lower <= 0.7 && 0.7 <= row.upper)));
+        }
+    }
+    for (measure, expected) in [("bias", bias), ("coverage", coverage)] {
+        let found = csv_column(&folder, &format!("{measure}-beta-x"), measure);
+        assert_eq!(found.len(), 12);
+        for (found, expected) in found.iter().zip(expected) {
+            approx::assert_abs_diff_eq!(found.parse::<f64>().unwrap(), expected, epsilon = 1e-12);
+        }
+    }
+    assert!(
+        csv_column(&folder, "comparison-beta-z", "type_i_error")
+            .iter()
+            .all(|x| !x.is_empty())
+    );
+    let page = read(&folder, "report.html");
+    assert!(page.contains("with the seed 8") && page.contains("were censored"));
+    assert_eq!(page.matches("<svg").count(), files(&folder, "svg").len());
+    assert_eq!(files(&folder, "svg").len(), 2 * 9);
+}
+
+#[test]
+fn names_stay_text_in_every_format() {
+    let folder = reported(STUDY);
+    let page = read(&folder, "report.html");
+    assert!(page.contains("&lt;b&gt;a_1 &amp; 50%"));
+    for path in files(&folder, "svg")
+        .into_iter()
+        .chain([folder.path().join("out/report.html")])
+    {
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(
+            ["<b>", "<i>", "<script"]
+                .iter()
+                .all(|tag| !text.contains(tag)),
+            "{path:?}"
+        );
+    }
+    assert_eq!(
+        csv_column(&folder, "bias-beta-x", "method")[..2],
+        [MARKUP, "'=1+1"]
+    );
+    for path in files(&folder, "csv") {
+        let mut reader = csv::Reader::from_path(&path).unwrap();
+        for record in reader.records() {
+            assert!(
+                !record
+                    .unwrap()
+                    .iter()
+                    .any(|cell| cell.starts_with(['=', '@'])),
+                "{path:?}"
+            );
+        }
+    }
+    assert!(read(&folder, "report/bias-beta-x.md").contains(r"\<b\>a\_1 \& 50%\</b\>"));
+    assert!(read(&folder, "report/bias-beta-x.tex").contains(r"\& 50\%"));
+}
+
+#[test]
+fn a_failure_comes_with_a_command_that_repeats_it() {
+    let folder = reported(STUDY);
+    let results = Results::open(&folder.path().join("out")).unwrap();
+    let fits = (1..=4).flat_map(|scenario| results.fits(scenario).unwrap());
+    let failed = fits.filter(|fit| !fit.status.is_usable()).count();
+    let counts = csv_column(&folder, "failures", "fits");
+    assert_eq!(
+        counts
+            .iter()
+            .map(|n| n.parse::<usize>().unwrap())
+            .sum::<usize>(),
+        failed
+    );
+    assert_eq!(csv_column(&folder, "failed-fits", "replay").len(), failed);
+
+    let replay_each_cause = || {
+        let commands = csv_column(&folder, "failures", "replay");
+        for (command, status) in commands
+            .iter()
+            .zip(csv_column(&folder, "failures", "status"))
+        {
+            let words = shlex::split(command).unwrap();
+            let words: Vec<_> = words.iter().map(String::as_str).collect();
+            let output = survmc(folder.path(), &words[1..]);
+            assert!(
+                String::from_utf8_lossy(&output.stdout).contains(&status),
+                "{command}"
+            );
+        }
+    };
+    replay_each_cause();
+    // Once the study file is edited, only the folder's copy of it gives the same data.
+    fs::write(
+        folder.path().join("my study.toml"),
+        STUDY.replace("[6, 50]", "[60, 50]"),
+    )
+    .unwrap();
+    succeeded(survmc(folder.path(), &["report", "out"]));
+    replay_each_cause();
+}
+
+#[test]
+fn one_scenario_with_no_failures_says_so() {
+    let (start, end) = (
+        STUDY.find("[vary]").unwrap(),
+        STUDY.find("[methods").unwrap(),
+    );
+    let folder = reported(&[&STUDY[..start], &STUDY[end..]].concat());
+    assert!(read(&folder, "report.html").contains("No fit failed, out of 180."));
+    let refused = survmc(folder.path(), &["report", "out", "--scenario", "2"]);
+    assert_eq!(refused.status.code(), Some(2));
+    assert_eq!(
+        survmc(folder.path(), &["report", "."]).status.code(),
+        Some(2)
+    );
+}
+
+#[test]
+fn the_page_stays_under_5_mb() {
+    let page = read(&large_report(&["a"], 100_000), "report.html");
+    assert!(page.len() < 5_000_000 / 4 && !page.contains("no room"));
+
+    let folder = large_report(&["a", "b", "c", "d", "e", "f", "g", "h"], 300);
+    let page = read(&folder, "report.html");
+    assert!(page.len() < 5_000_000 && page.contains("no room"));
+    assert_eq!(files(&folder, "svg").len(), 8 * 8);
+}
+
+/// The page as Chromium has parsed it, and what it wrote to the console.
+fn open_in_chromium(page: &Path) -> (String, Vec<String>) {
+    let profile = tempfile::tempdir().unwrap();
+    let mut chromium = Command::new("chromium");
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+    ]);
+    chromium.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]);
+    chromium.args(["--disable-sync", "--enable-logging=stderr", "--dump-dom"]);
+    chromium.args(
+        rustix::process::geteuid()
+            .is_root()
+            .then_some("--no-sandbox"),
+    );
+    chromium.arg(format!("--user-data-dir={}", profile.path().display()));
+    let output = chromium
+        .arg(format!("file://{}", page.display()))
+        .output()
+        .unwrap();
+    assert!(output.status.success());
+    let log = String::from_utf8_lossy(&output.stderr);
+    let console = log
+        .lines()
+        .filter(|line| line.contains(":CONSOLE"))
+        .map(String::from);
+    (String::from_utf8(output.stdout).unwrap(), console.collect())
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_opens_the_page_with_no_errors_and_no_requests() {
+    let folder = reported(STUDY);
+    let page = folder.path().join("out/report.html");
+    let (document, console) = open_in_chromium(&page);
+    assert_eq!(console, [""; 0]);
+    assert!(document.contains("&lt;b&gt;a_1 &amp; 50%&lt;/b&gt;") && document.contains("<footer>"));
+
+    // The page's policy turns any request into an error, so no error means no request.
+    let with_request = read(&folder, "report.html").replace("<main>", "<img src=x.png><main>");
+    fs::write(&page, with_request).unwrap();
+    assert!(open_in_chromium(&page).1.concat().contains("x.png"));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn every_figure_is_well_formed_xml() {
+    let folder = reported(STUDY);
+    let parse = "import sys, xml.dom.minidom as x; [x.parse(name) for name in sys.argv[1:]]";
+    let mut python = Command::new("python3");
+    succeeded(
+        python
+            .args(["-c", parse])
+            .args(files(&folder, "svg"))
+            .output()
+            .unwrap(),
+    );
+}
+
+#[test]
+#[ignore = "needs pdflatex, booktabs and longtable"]
+fn the_latex_tables_compile_and_fit_the_page() {
+    for folder in [reported(STUDY), large_report(&["a"], 50)] {
+        let tables = files(&folder, "tex").into_iter();
+        let tables = tables.map(|path| fs::read_to_string(path).unwrap() + "\\clearpage\n");
+        let document = format!(
+            "\\documentclass{{article}}\\usepackage{{booktabs,longtable}}\n\
+             \\begin{{document}}\n{}\\end{{document}}\n",
+            tables.collect::<String>()
+        );
+        fs::write(folder.path().join("paper.tex"), document).unwrap();
+        let mut latex = Command::new("pdflatex");
+        latex.args([
+            "-halt-on-error",
+            "-interaction=nonstopmode",
+            "-draftmode",
+            "paper.tex",
+        ]);
+        let log = succeeded(latex.current_dir(folder.path()).output().unwrap());
+        assert!(
+            !log.contains("Overfull") && !log.contains("too large"),
+            "{log}"
+        );
+    }
+}
