@@ -24,14 +24,14 @@ pub(super) struct Args {
     scenarios: Vec<u32>,
 }
 
-pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let results = Results::open(&args.folder)?;
     let study = results.outline();
     let input = Input {
         title: &study.name,
         summaries: &results.summaries()?,
         settings: &study.summary_settings(),
-        origin: Origin::Run(&results),
+        origin: Origin::Run(&results, registry),
         drawn: &args.scenarios,
     };
     let series = |scenario| results.series(scenario as usize);

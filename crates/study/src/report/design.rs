@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs};
 
 use indexmap::IndexSet;
+use schemars::SchemaGenerator;
 
 use super::{
     Caption, Origin, Part, Section, counted,
@@ -50,7 +51,7 @@ fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
 
 fn aims<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     let mut parts = Vec::new();
-    if let Origin::Run(results) = grid.input.origin {
+    if let Origin::Run(results, _) = grid.input.origin {
         let records = results.tables.scenarios.iter();
         let done: u64 = records
             .clone()
@@ -86,7 +87,7 @@ fn aims<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
 fn generation<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     let mut text = Vec::new();
     let results = match grid.input.origin {
-        Origin::Run(results) => Some(results),
+        Origin::Run(results, _) => Some(results),
         Origin::Table(path) => {
             let name = path.file_name().unwrap_or_default().display();
             text.push(format!(
@@ -213,7 +214,7 @@ pub(super) fn heading(name: &str) -> String {
 }
 
 fn estimands<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
-    let is_run = matches!(grid.input.origin, Origin::Run(_));
+    let is_run = matches!(grid.input.origin, Origin::Run(..));
     let mut table = Table::default();
     for parameter in &grid.parameters {
         let meaning = meaning(parameter.name).filter(|_| is_run);
@@ -279,8 +280,18 @@ fn meaning(parameter: &str) -> Option<String> {
 
 fn methods<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     let mut parts = Vec::new();
-    if let Origin::Run(results) = grid.input.origin {
+    if let Origin::Run(results, registry) = grid.input.origin {
         let study = results.outline();
+        for (kind, schema) in registry.method_schemas() {
+            let names = study.methods.iter().filter(|method| method.kind == kind);
+            let names: IndexSet<_> = names.map(|method| &method.table).collect();
+            let schema = schema(&mut SchemaGenerator::default());
+            let about = schema.get("description").and_then(|text| text.as_str());
+            let summary = about.and_then(|text| text.split("\n\n").next());
+            if let Some(summary) = summary.filter(|_| !names.is_empty()) {
+                parts.push(Part::Paragraph(format!("{}: {summary}", list(names))));
+            }
+        }
         let mut table = Table::default();
         for (index, method) in study.methods.iter().enumerate() {
             let analyses = study.scenarios.iter().flat_map(|each| &each.analyses);
@@ -338,8 +349,8 @@ fn measures<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     let definitions = format!(
         "Bias is the mean of the estimate minus the true value. The empirical SE is the standard \
          deviation of the estimates, and RMSE the root mean squared error. The model SE is the root \
-         mean square of the method's own standard errors; its relative error is model SE / \
-         empirical SE − 1. Coverage is the share of {} intervals that hold the true value. Power, \
+         mean square of the method's own standard errors, and should be near the empirical SE. \
+         Coverage is the share of {} intervals that hold the true value. Power, \
          or type I error where the null value is true, is the share of tests that reject at the {} \
          level. Relative precision is the reference method's variance over the method's, minus 1.",
         percent(settings.level),
@@ -371,7 +382,7 @@ pub(super) fn study_arguments(results: &Results) -> String {
 }
 
 pub(super) fn repeating<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
-    let Origin::Run(results) = grid.input.origin else {
+    let Origin::Run(results, _) = grid.input.origin else {
         return Ok(Vec::new());
     };
     let (manifest, path) = (&results.manifest, results.study_file());

@@ -73,7 +73,7 @@ pub(super) fn sections<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
         title: title.into(),
         parts,
     };
-    let Origin::Run(results) = grid.input.origin else {
+    let Origin::Run(results, _) = grid.input.origin else {
         return Ok(vec![section("Failures", missing_estimates(grid))]);
     };
     let scanned = (grid.scenarios().par_iter())

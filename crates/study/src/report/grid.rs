@@ -42,7 +42,7 @@ impl Parameter<'_> {
 impl<'a> Grid<'a> {
     pub fn new(input: &Input<'a>) -> Self {
         let mut methods = IndexSet::new();
-        if let Origin::Run(results) = input.origin {
+        if let Origin::Run(results, _) = input.origin {
             methods.extend(results.outline().methods.iter().map(|method| &*method.name));
         }
         let mut factors: IndexMap<_, IndexSet<_>> = IndexMap::new();

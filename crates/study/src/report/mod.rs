@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use crate::{
-    Result,
+    Registry, Result,
     summary::{ScenarioSummary, Series, Settings},
     tables::Results,
 };
@@ -46,8 +46,8 @@ pub struct Input<'a> {
 /// Where estimates came from.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// A study that survmc ran.
-    Run(&'a Results),
+    /// A study that survmc ran, and the registry that describes its kinds of method.
+    Run(&'a Results, &'a Registry),
     /// This file, written by any program.
     Table(&'a Path),
 }

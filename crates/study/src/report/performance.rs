@@ -57,7 +57,6 @@ pub(super) fn tables<'a>(grid: &Grid<'a>, parameter: &Parameter<'a>) -> Vec<Part
                 measured(each, Measure::Coverage),
                 measured(each, Measure::IntervalWidth),
                 measured(each, Measure::ModelSe),
-                measured(each, Measure::RelativeErrorSe),
                 count(each, &[Measure::Coverage, Measure::IntervalWidth]),
             ]
         },

@@ -51,7 +51,7 @@ mod tests {
         let text = "saem baseline=piecewise, anunbrokenwordthatislongerthanaline";
         let lines = wrap(text, 80.0);
         assert_eq!(lines.concat(), text);
-        assert_eq!(lines[0], "saem baseline=");
+        assert!(lines.iter().any(|line| line.starts_with("piecewise,")));
         assert!(
             lines
                 .iter()

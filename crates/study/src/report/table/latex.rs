@@ -103,7 +103,10 @@ impl Shown {
         const NARROWEST: usize = 9;
         let is_number = |column: usize| self.headings[column].1 == Kind::Number;
         // Points, spaces and parentheses are narrower than digits; letters may be wider.
-        let in_digits = |column| self.width(column) * if is_number(column) { 88 } else { 110 };
+        let in_digits = |column: usize| match is_number(column) {
+            true => (self.width(column) * 88).max(longest_word(&self.headings[column].0) * 105),
+            false => self.width(column) * 110,
+        };
         let widths: Vec<_> = (0..self.headings.len())
             .map(|at| in_digits(at).div_ceil(100))
             .collect();
@@ -131,6 +134,10 @@ impl Shown {
         };
         (size, widths.iter().enumerate().map(share).collect())
     }
+}
+
+fn longest_word(text: &str) -> usize {
+    text.split(' ').map(str::len).max().unwrap_or(0)
 }
 
 /// A heading broken into lines of at most `width` letters.

@@ -2,6 +2,8 @@
 
 mod latex;
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 
 use super::grid::{Grid, level};
@@ -195,15 +197,18 @@ fn kind(cells: &[Cell]) -> Kind {
     { kinds }.next().unwrap_or(Kind::Text)
 }
 
-/// Measured cells share their column's usual decimal place, unless theirs is far from it.
+/// As many measured cells as can share a decimal place, each showing one or two digits of its error.
 fn show_column(cells: &[Cell]) -> Vec<String> {
     let own_places = |cell: &Cell| match cell {
         Cell::Measured(found) => decimals(found.mcse),
         _ => None,
     };
-    let mut places: Vec<_> = cells.iter().filter_map(own_places).collect();
-    places.sort();
-    let usual = places.get(places.len() / 2).copied().unwrap_or(0);
+    let mut counts: BTreeMap<i32, usize> = BTreeMap::new();
+    for places in cells.iter().filter_map(own_places) {
+        *counts.entry(places).or_default() += 1;
+    }
+    let served = |places: &i32| counts[places] + counts.get(&(places + 1)).unwrap_or(&0);
+    let usual = counts.keys().copied().max_by_key(served).unwrap_or(0);
     let is_numeric = kind(cells) == Kind::Number;
     let show = |cell: &Cell| match cell {
         Cell::Empty => if is_numeric { "–" } else { "" }.into(),
@@ -211,7 +216,9 @@ fn show_column(cells: &[Cell]) -> Vec<String> {
         Cell::Count(count) => count.to_string(),
         Cell::Number(value, digits) => significant(*value, *digits).replace('-', "−"),
         Cell::Measured(found) => match own_places(cell) {
-            Some(own) if own.abs_diff(usual) <= 1 && found.mcse > found.value.abs() * 1e-9 => {
+            Some(own)
+                if (usual..=usual + 1).contains(&own) && found.mcse > found.value.abs() * 1e-9 =>
+            {
                 let [value, mcse] = [found.value, found.mcse].map(|x| to_decimals(x, usual));
                 format!("{value} ({mcse})")
             }
@@ -258,9 +265,9 @@ mod tests {
         assert_eq!(
             show_column(&cells),
             [
-                "0.9430 (0.0073)",
-                "−0.5000 (0.0158)",
-                "0.2500 (0.0030)",
+                "0.943 (0.007)",
+                "−0.500 (0.016)",
+                "0.250 (0.003)",
                 "1230 (250)"
             ]
         );
