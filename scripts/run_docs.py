@@ -103,6 +103,12 @@ def fault_of(blocks: list[Block], binary: Path) -> str | None:
         return f"{last.name}: exit status {status} after\n{last.read_text(errors='replace')}"
 
 
+def built_in_studies() -> list[Path]:
+    names_script = re.compile(r"^(file|command) *=", re.MULTILINE)
+    studies = ROOT.glob("configs/*.toml")
+    return [path for path in studies if not names_script.search(path.read_text())]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -111,9 +117,9 @@ def main() -> int:
         "pages",
         nargs="*",
         type=Path,
-        default=sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("configs/*.toml")]),
+        default=sorted([*ROOT.glob("docs/*.md"), *built_in_studies()]),
         help="Markdown pages, or study files to run with 2 replications "
-        "(default: docs/*.md and configs/*.toml)",
+        "(default: docs/*.md, and each study in configs/ that names no script)",
     )
     parser.add_argument("--survmc", type=Path, default=ROOT / "target/release/survmc")
     args = parser.parse_args()

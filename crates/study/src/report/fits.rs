@@ -6,9 +6,10 @@ use survmc_core::{Name, Status};
 
 use super::{
     Caption, Origin, Part, Section, counted,
-    design::{heading, study_arguments},
+    design::heading,
     grid::Grid,
     performance::PARENTHESES,
+    repeating::study_arguments,
     table::{Cell, Table},
 };
 use crate::{
@@ -69,12 +70,8 @@ fn scan(results: &Results, scenario: &ScenarioSummary) -> Result<Scanned> {
 }
 
 pub(super) fn sections<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
-    let section = |title: &str, parts| Section {
-        title: title.into(),
-        parts,
-    };
     let Origin::Run(results, _) = grid.input.origin else {
-        return Ok(vec![section("Failures", missing_estimates(grid))]);
+        return Ok(vec![Section::new("Failures", missing_estimates(grid))]);
     };
     let scanned = (grid.scenarios().par_iter())
         .map(|scenario| scan(results, scenario))
@@ -94,8 +91,8 @@ pub(super) fn sections<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
         failures.push(failures_by_scenario(grid));
     }
     Ok(vec![
-        section("Failures", failures),
-        section("Run time", vec![run_time]),
+        Section::new("Failures", failures),
+        Section::new("Run time", vec![run_time]),
     ])
 }
 

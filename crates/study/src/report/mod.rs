@@ -11,6 +11,7 @@ mod grid;
 mod page;
 mod performance;
 pub mod plots;
+mod repeating;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -79,7 +80,7 @@ pub fn write(
         Chapter::new("Design", design::sections(&grid)),
         Chapter::new(RESULTS, results.collect()),
         Chapter::new("Fits", fits::sections(&grid)?),
-        Chapter::new("Repeating the study", design::repeating(&grid)?),
+        Chapter::new("Repeating the study", repeating::sections(&grid)?),
     ];
     let (html, files) = page::render(&grid, &chapters)?;
     files::save(folder, &html, &files)
@@ -100,6 +101,13 @@ struct Section<'a> {
     /// Empty if the chapter has no other section.
     title: String,
     parts: Vec<Part<'a>>,
+}
+
+impl<'a> Section<'a> {
+    fn new(title: &str, parts: Vec<Part<'a>>) -> Self {
+        let title = title.into();
+        Self { title, parts }
+    }
 }
 
 enum Part<'a> {

@@ -1,34 +1,27 @@
 //! The study in words: aims, data generation, estimands, methods and performance measures.
 
-use std::{collections::BTreeSet, fs};
+mod estimands;
+mod methods;
+
+use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
-use schemars::SchemaGenerator;
 
 use super::{
     Caption, Origin, Part, Section, counted,
-    grid::{Grid, Parameter, level},
+    grid::{Grid, level},
     percent,
     table::{Cell, Table},
 };
-use crate::{
-    Error, Result,
-    store::quoted,
-    summary::{Measure, significant},
-    tables::Results,
-};
+use crate::tables::Results;
 
 pub(super) fn sections<'a>(grid: &Grid<'a>) -> Vec<Section<'a>> {
-    let section = |title: &str, parts| Section {
-        title: title.into(),
-        parts,
-    };
     vec![
-        section("Aims", aims(grid)),
-        section("Data generation", generation(grid)),
-        section("Estimands", estimands(grid)),
-        section("Methods", methods(grid)),
-        section("Performance measures", measures(grid)),
+        Section::new("Aims", aims(grid)),
+        Section::new("Data generation", generation(grid)),
+        Section::new("Estimands", estimands::parts(grid)),
+        Section::new("Methods", methods::parts(grid)),
+        Section::new("Performance measures", measures(grid)),
     ]
 }
 
@@ -213,137 +206,6 @@ pub(super) fn heading(name: &str) -> String {
     heading
 }
 
-fn estimands<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
-    let is_run = matches!(grid.input.origin, Origin::Run(..));
-    let mut table = Table::default();
-    for parameter in &grid.parameters {
-        let meaning = meaning(parameter.name).filter(|_| is_run);
-        table.row(
-            None,
-            [
-                ("parameter", "Parameter", parameter.name.into()),
-                (
-                    "meaning",
-                    "Meaning",
-                    meaning.map_or(Cell::Empty, Cell::Text),
-                ),
-                ("truth", "True values", Cell::Text(true_values(parameter))),
-            ],
-        );
-    }
-    if table.is_empty() {
-        return vec![Part::Paragraph("No fit gave an estimate.".into())];
-    }
-    let text = "The estimands. Where a method has no true value, it has no bias or coverage.";
-    vec![Part::Table(Caption::new("estimands", text), table)]
-}
-
-fn true_values(parameter: &Parameter<'_>) -> String {
-    let describe = |each: &&crate::summary::Performance| match each.get(Measure::Bias) {
-        _ if !each.truth.is_nan() => Some(significant(each.truth, 6)),
-        Some(_) => Some("one for each replication".into()),
-        None => None,
-    };
-    let values: IndexSet<_> = parameter.cells.values().filter_map(describe).collect();
-    match values.is_empty() {
-        true => "none".into(),
-        false => list(values),
-    }
-}
-
-/// What the results' names for parameters stand for.
-fn meaning(parameter: &str) -> Option<String> {
-    let (family, rest) = parameter.split_once('.')?;
-    let effect = |name: &str| match name {
-        "intercept" => "the random intercept".to_owned(),
-        _ => format!("the random slope of {name}"),
-    };
-    Some(match (family, rest.split_once(['.', '@'])) {
-        ("beta", _) => format!("Log hazard ratio of {rest}, given the design's other terms"),
-        ("var", _) => format!("Variance of {} on the log hazard", effect(rest)),
-        ("cov", Some((a, b))) => format!("Covariance of {} and {}", effect(a), effect(b)),
-        ("frailty", None) if rest == "var" => "Variance of the frailty, whose mean is 1".into(),
-        ("baseline", _) => format!("The baseline hazard's {rest}"),
-        ("baselines", Some((stratum, key))) => {
-            format!("The baseline hazard's {key} in stratum {stratum}")
-        }
-        ("gamma", Some((stratum, term))) => {
-            format!("Log odds of stratum {stratum} against the first: {term}")
-        }
-        ("cumhaz", _) => {
-            let (stratum, time) = rest.rsplit_once('@')?;
-            format!("Cumulative baseline hazard of stratum {stratum} at time {time}")
-        }
-        _ => return None,
-    })
-}
-
-fn methods<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
-    let mut parts = Vec::new();
-    if let Origin::Run(results, registry) = grid.input.origin {
-        let study = results.outline();
-        for (kind, schema) in registry.method_schemas() {
-            let names = study.methods.iter().filter(|method| method.kind == kind);
-            let names: IndexSet<_> = names.map(|method| &method.table).collect();
-            let schema = schema(&mut SchemaGenerator::default());
-            let about = schema.get("description").and_then(|text| text.as_str());
-            let summary = about.and_then(|text| text.split("\n\n").next());
-            if let Some(summary) = summary.filter(|_| !names.is_empty()) {
-                parts.push(Part::Paragraph(format!("{}: {summary}", list(names))));
-            }
-        }
-        let mut table = Table::default();
-        for (index, method) in study.methods.iter().enumerate() {
-            let analyses = study.scenarios.iter().flat_map(|each| &each.analyses);
-            let formulas: IndexSet<_> = (analyses.filter(|each| each.method == index))
-                .map(|each| each.model.formula.to_string())
-                .collect();
-            table.row(
-                None,
-                [
-                    ("method", "Method", Cell::from(&*method.name)),
-                    ("kind", "Kind", Cell::from(&*method.kind)),
-                    ("formula", "Formula", Cell::Code(list(formulas))),
-                    (
-                        "settings",
-                        "Settings",
-                        Cell::from(&*settings(&method.settings)),
-                    ),
-                ],
-            );
-        }
-        let text = "The methods, with the formulas that they fitted and their settings.";
-        parts.push(Part::Table(Caption::new("methods", text), table));
-    } else {
-        parts.push(Part::Paragraph(format!(
-            "The file holds estimates by {}.",
-            list(&grid.methods)
-        )));
-    }
-    if grid.methods.len() > 1 {
-        let reference = grid.methods[grid.reference()];
-        parts.push(Part::Paragraph(format!(
-            "The other methods are compared with {reference}."
-        )));
-    }
-    parts
-}
-
-/// `baseline = weibull, nodes = 9`.
-fn settings(value: &serde_json::Value) -> String {
-    use serde_json::Value::{Object, String};
-    let entries = value.as_object().into_iter().flatten();
-    let entries = entries.filter_map(|(key, value)| match value {
-        String(text) => Some(format!("{key} = {text}")),
-        Object(_) => Some(settings(value))
-            .filter(|inner| !inner.is_empty())
-            .map(|inner| format!("{key} = {{ {inner} }}")),
-        _ if value.is_null() || value.as_array().is_some_and(Vec::is_empty) => None,
-        _ => Some(format!("{key} = {value}")),
-    });
-    entries.collect::<Vec<_>>().join(", ")
-}
-
 fn measures<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     let settings = grid.input.settings;
     let definitions = format!(
@@ -368,39 +230,6 @@ fn measures<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     vec![Part::Paragraph(definitions), Part::Paragraph(errors)]
 }
 
-/// The arguments that give `survmc run` or `survmc replay` the study as it was run.
-pub(super) fn study_arguments(results: &Results) -> String {
-    let mut words: Vec<_> = results.manifest.arguments.iter().map(quoted).collect();
-    let copy = results.study_file();
-    let original = results.manifest.arguments.first();
-    let original = original.and_then(|path| fs::read(path).ok());
-    // The original is the better one to name, because the user's scripts lie beside it.
-    if original.is_none() || original != fs::read(&copy).ok() {
-        words.splice(..words.len().min(1), [quoted(copy)]);
-    }
-    words.join(" ")
-}
-
-pub(super) fn repeating<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
-    let Origin::Run(results, _) = grid.input.origin else {
-        return Ok(Vec::new());
-    };
-    let (manifest, path) = (&results.manifest, results.study_file());
-    let text = fs::read(&path).map_err(Error::io("read", &path))?;
-    let parts = vec![
-        Part::Paragraph(format!(
-            "The study was run by survmc {} with the seed {}, on {} ({}). With that version, this \
-             command gives the same estimates on any number of threads:",
-            manifest.version, manifest.study.seed, manifest.machine.os, manifest.machine.arch
-        )),
-        Part::Code(format!("survmc run {}", study_arguments(results))),
-        Part::Paragraph("The study file:".into()),
-        Part::Code(String::from_utf8_lossy(&text).into()),
-    ];
-    let title = String::new();
-    Ok(vec![Section { title, parts }])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -410,11 +239,5 @@ mod tests {
         assert_eq!(list(["a"]), "a");
         assert_eq!(list(["a", "b", "c"]), "a, b and c");
         assert!(list((1..=40).map(|n| n.to_string())).ends_with("9, 10 and 30 more"));
-    }
-
-    #[test]
-    fn settings_leave_out_what_is_unset() {
-        let value = serde_json::json!({"a": "efron", "b": null, "c": {"cuts": [1, 2]}, "d": {}});
-        assert_eq!(settings(&value), "a = efron, c = { cuts = [1,2] }");
     }
 }
