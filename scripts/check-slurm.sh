@@ -13,7 +13,7 @@ trap '"$scripts/slurm-cluster.sh" stop "$scratch/cluster"; rm -rf "$scratch"' EX
 "$scripts/slurm-cluster.sh" start "$scratch/cluster" >/dev/null
 export SLURM_CONF=$scratch/cluster/slurm.conf
 
-work="$scratch/it's a \"study\" of 100%a \$HOME\\n"
+work="$scratch/it's a \"study\" of 100%a \$HOME"
 out="$work/the results"
 mkdir "$work"
 cd "$work"
@@ -26,11 +26,11 @@ fail() {
 }
 
 wait_for() {
-  for _ in $(seq 600); do
+  for _ in $(seq 300); do
     "$@" && return
     sleep 0.2
   done
-  fail "waited two minutes for: $*"
+  fail "waited a minute for: $*"
 }
 
 has() { grep -qF -- "$1" "$2" 2>/dev/null; }

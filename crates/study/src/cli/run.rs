@@ -124,11 +124,11 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let plan = Arc::new(plan);
     let outcome = run_study(&plan, &mut folder, &options, &stop)?;
 
-    let faults = folder.faults(outcome.made > 0);
+    let faults = folder.faults(outcome.made.is_some());
     if !faults.is_empty() {
+        let faults = list(&faults);
         note(format!(
-            "Fits that these parts lack are made again:\n{}",
-            list(&faults)
+            "{faults}Only sound fits of this study are reused; the rest are made again."
         ));
     }
     let standing = Standing::towards(&outcome.goals, &folder, args.shard);
@@ -150,8 +150,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         Some(shard) => format!("Shard {shard} is done; once all are, run `survmc merge {out}`."),
         None => conclude(&mut folder, &standing)?,
     };
-    let (made, reused) = (outcome.made, stored.saturating_sub(outcome.made));
-    let (made, reused) = (HumanCount(made), HumanCount(reused));
+    let made = outcome.made.unwrap_or(0);
+    let (made, reused) = (HumanCount(made), HumanCount(stored.saturating_sub(made)));
     let time = duration(start.elapsed().as_secs_f64());
     note(format!(
         "Computed {made} fits and reused {reused}, in {time}. {next}"

@@ -108,6 +108,11 @@ fn outlook(folder: &Folder, standing: &Standing) -> String {
             ),
         };
     }
+    if (folder.manifest.tables.as_ref()).is_some_and(|tables| tables.complete) {
+        return "The tables are complete, but the saved fits that they were made from are not all \
+                here.\nRunning or extending the study would make those again.\n"
+            .to_owned();
+    }
     let (processes, threads) = folder.running();
     let left = match seconds_left(folder, standing) {
         Some(seconds) if threads > 0 => {

@@ -28,8 +28,8 @@ pub(crate) struct Options {
 pub(crate) struct Outcome {
     /// Whether it made every fit that was its to make.
     pub finished: bool,
-    /// The number of fits that it made.
-    pub made: u64,
+    /// The number of fits that it made; `None` if nothing at all was missing.
+    pub made: Option<u64>,
     /// How far it took, or meant to take, each scenario.
     pub goals: Vec<Goal>,
 }
@@ -81,7 +81,7 @@ pub(crate) fn run_study(
     };
     Ok(Outcome {
         finished,
-        made: coordinator.map_or(Ok(0), Coordinator::finish)?,
+        made: coordinator.map(Coordinator::finish).transpose()?,
         goals,
     })
 }

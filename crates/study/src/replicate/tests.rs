@@ -110,7 +110,7 @@ fn run(plan: &Arc<Plan>, path: &Path, retry_timeouts: bool) -> Result<(u64, Fold
     let outcome = run_study(plan, &mut folder, &options, &Stop::default())?;
     let standing = Standing::of(&folder)?;
     write_tables(&mut folder, &standing)?;
-    Ok((outcome.made, folder))
+    Ok((outcome.made.unwrap_or(0), folder))
 }
 
 /// The first subject's covariate in each replication of a scenario.

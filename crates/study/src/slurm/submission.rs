@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Options of `sbatch` that `submit` sets itself.
-const OURS: [(&str, &str); 3] = [("--array", "-a"), ("--chdir", "-D"), ("--wrap", "--wrap")];
+const OURS: [(&str, &str); 2] = [("--array", "-a"), ("--wrap", "--wrap")];
 /// Options that say whose a job is and where it may run, without which many clusters take none.
 const SHARED: [(&str, &str); 4] = [
     ("--account", "-A"),
@@ -59,7 +59,7 @@ impl JobOptions {
         let mut words = self.sbatch_args.iter().chain(&self.merge_option);
         match words.find(|word| find_option(word, &OURS).is_some()) {
             Some(word) => Err(Error::input(format!(
-                "submit sets the array, the working folder and the script itself, so leave out \
+                "submit sets the array and the script itself, so leave out \
                  `{word}`. --shards and --max-running shape the array"
             ))),
             None => Ok(()),
@@ -95,6 +95,20 @@ struct Batch {
     options: Vec<String>,
 }
 
+impl Batch {
+    /// What `sbatch` is called with, for a job that starts once the jobs `after` have ended.
+    fn arguments(&self, after: &[String]) -> Vec<OsString> {
+        let mut words = vec![OsString::from("--parsable")];
+        words.extend(self.options.iter().map(OsString::from));
+        if !after.is_empty() {
+            // Not afterok: when a shard fails, the merge job's log says which and what to do.
+            words.push(format!("--dependency=afterany:{}", after.join(":")).into());
+        }
+        words.push(self.path.clone().into());
+        words
+    }
+}
+
 /// The jobs that finish a study.
 pub(crate) struct Submission<'a> {
     plan: &'a Plan,
@@ -118,24 +132,31 @@ impl<'a> Submission<'a> {
     ) -> Result<Self> {
         let results = std::path::absolute(results).map_err(Error::io("find", results))?;
         let program = std::env::current_exe().map_err(Error::io("find", Path::new("survmc")))?;
-        let here = std::env::current_dir().map_err(Error::io("find", Path::new(".")))?;
+        if results.to_string_lossy().contains('\\') {
+            return Err(Error::input(format!(
+                "Slurm cannot write logs under {}, because it takes a backslash for an escape. \
+                 Choose another folder with --out",
+                results.display()
+            )));
+        }
         let mut numbered = (1..u32::MAX).map(|n| slurm_folder(&results).join(n.to_string()));
         let folder = numbered.find(|folder| !folder.exists()).unwrap_or_default();
         let study = frozen_study(plan, &folder.join("study"))?;
 
-        let batch = |name: &str, directives: &[String], command: String, options_given| {
+        let logs = folder.to_string_lossy().replace('%', "%%");
+        let batch = |[name, log]: [&str; 2], directives: &[String], command, given: Vec<_>| {
             let shared = ["--nodes=1", "--ntasks=1", "--requeue", "--open-mode=append"];
             let directives = directives.iter().map(String::as_str).chain(shared);
             let mut lines = vec!["#!/bin/bash".to_owned()];
             lines.extend(directives.map(|option| format!("#SBATCH {option}")));
-            lines.extend(["set -e".to_owned(), format!("cd {}", quoted(&here))]);
+            lines.push("set -e".to_owned());
             lines.extend(options.setup.iter().cloned());
             // With exec, Slurm's signals reach survmc, which then saves.
             lines.push(format!("exec {} {command}\n", quoted(&program)));
             Batch {
                 path: folder.join(name),
                 script: lines.join("\n"),
-                options: options_given,
+                options: [vec![format!("--output={logs}/{log}")], given].concat(),
             }
         };
         let name = plan.name.replace(|c: char| !c.is_alphanumeric(), "-");
@@ -145,25 +166,21 @@ impl<'a> Submission<'a> {
             let directives = [
                 format!("--job-name={name}"),
                 format!("--array={}{most}", ranges(shards.iter().copied())),
-                "--output=shard-%a.log".to_owned(),
             ];
             let more: String =
                 (run_options.iter().map(|word| format!(" {}", quoted(word)))).collect();
             let shard = format!("--shard \"$SLURM_ARRAY_TASK_ID/{count}\"");
             let command = format!("run {frozen} --out {out}{more} --queued {shard}");
             batch(
-                "shards.sh",
+                ["shards.sh", "shard-%a.log"],
                 &directives,
                 command,
                 options.sbatch_args.clone(),
             )
         });
-        let directives = [
-            format!("--job-name={name}-merge"),
-            "--output=merge.log".to_owned(),
-        ];
+        let directives = [format!("--job-name={name}-merge")];
         let merge = batch(
-            "merge.sh",
+            ["merge.sh", "merge.log"],
             &directives,
             format!("merge {out}"),
             options.for_merge(),
@@ -178,21 +195,6 @@ impl<'a> Submission<'a> {
         })
     }
 
-    fn arguments(&self, batch: &Batch, after: &[String]) -> Vec<OsString> {
-        let mut words = vec![
-            "--parsable".into(),
-            "--chdir".into(),
-            self.folder.clone().into(),
-        ];
-        words.extend(batch.options.iter().map(OsString::from));
-        if !after.is_empty() {
-            // Not afterok: when a shard fails, the merge job's log says which and what to do.
-            words.push(format!("--dependency=afterany:{}", after.join(":")).into());
-        }
-        words.push(batch.path.clone().into());
-        words
-    }
-
     /// The scripts, each ending in a comment with the command that would submit it.
     pub fn describe(&self, queued: &Queued) -> String {
         let mut after: Vec<_> = queued.arrays.iter().map(u64::to_string).collect();
@@ -201,7 +203,7 @@ impl<'a> Submission<'a> {
         let texts = jobs
             .chain([(&self.merge, &after[..])])
             .map(|(batch, after)| {
-                let words: Vec<_> = self.arguments(batch, after).iter().map(quoted).collect();
+                let words: Vec<_> = batch.arguments(after).iter().map(quoted).collect();
                 format!(
                     "{}# sbatch {}\n",
                     batch.script,
@@ -217,7 +219,7 @@ impl<'a> Submission<'a> {
         freeze(self.plan, &self.study, &results)?;
         let send = |batch: &Batch, after: &[String], is_merge| -> Result<u64> {
             fs::write(&batch.path, &batch.script).map_err(Error::io("write", &batch.path))?;
-            Ok(sbatch(&self.arguments(batch, after), &self.results, is_merge)?.id)
+            Ok(sbatch(&batch.arguments(after), &self.results, is_merge)?.id)
         };
         let array = (self.array.as_ref().map(|array| send(array, &[], false))).transpose()?;
         let after: Vec<_> = queued
