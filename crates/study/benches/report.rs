@@ -1,4 +1,4 @@
-//! `survmc report` on a study of 150 scenarios, 8 methods, 3 parameters and 1,000 replications.
+//! `survmc report` on a study of 150 scenarios, 8 methods, 6 parameters and 1,000 replications.
 
 use std::{fs, path::Path, process::Command, time::Duration};
 

@@ -135,7 +135,8 @@ fn draw_figure(canvas: &Canvas, figure: &Figure, columns: &Columns) -> Drawn<f64
     }
     let plain = font(TEXT, FontStyle::Normal);
     let upright = plain.transform(FontTransform::Rotate270);
-    let middle = (first_top + top) / 2.0;
+    let half_label = text_width(&figure.y_label, TEXT) / 2.0;
+    let middle = ((first_top + top) / 2.0).max(half_label);
     write(
         canvas,
         &figure.y_label,
@@ -151,7 +152,7 @@ fn draw_figure(canvas: &Canvas, figure: &Figure, columns: &Columns) -> Drawn<f64
         HPos::Center,
         (centre, top + 4.0),
     )?;
-    Ok(top + LINE_HEIGHT)
+    Ok((top + LINE_HEIGHT).max(middle + half_label))
 }
 
 /// Writes `text` with the middle of its height at `at`.
@@ -186,7 +187,7 @@ fn draw_legend(
         write(canvas, text, &plain, HPos::Left, (x + KEY_WIDTH, y))?;
         x += width + GAP;
     }
-    Ok(if legend.is_empty() { top } else { y + 8.0 })
+    Ok(if legend.is_empty() { top } else { y + 11.0 })
 }
 
 /// Returns where the row ends.

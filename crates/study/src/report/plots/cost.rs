@@ -1,6 +1,6 @@
 //! What accuracy costs in time.
 
-use super::{Plot, Subject, interval};
+use super::{Plot, Subject, extent, interval};
 use crate::{
     report::figure::{Axis, Figure, Key, Panel, Pen, Row, Shape, Symbol, colour},
     summary::{Measure, Value},
@@ -25,14 +25,10 @@ pub(super) fn plot(of: &Subject<'_>) -> Plot {
         .flat_map(|each| costs(each.scenario))
         .collect();
     let x = Axis::log(all.iter().map(|cost| cost.1));
-    let errors = all.iter().flat_map(|cost| {
-        [cost.2.value]
-            .into_iter()
-            .chain(interval(Measure::Rmse, cost.2))
-    });
-    let y = Axis::linear(errors);
     let panel = |scenario: usize| {
-        let mut panel = Panel::new(of.scenario_label(scenario), x.clone(), y.clone());
+        let errors = costs(scenario).into_iter().map(|cost| cost.2);
+        let y = Axis::linear(errors.flat_map(|error| extent(Measure::Rmse, error)));
+        let mut panel = Panel::new(of.scenario_label(scenario), x.clone(), y);
         for (method, time, error) in costs(scenario) {
             let ends = interval(Measure::Rmse, error).map(|end| (time, end));
             panel.line(ends, Pen::solid(colour(method), 1.0));
@@ -50,7 +46,7 @@ pub(super) fn plot(of: &Subject<'_>) -> Plot {
     let figure = Figure {
         x_label: "Median time of a fit (ms, log scale)".into(),
         y_label: of.axis_label(Measure::Rmse),
-        rows: Row::wrap("", &panels, 2, 170.0),
+        rows: Row::wrap("", &panels, 2, 140.0),
         legend: of
             .parameter
             .methods_with(Measure::Rmse)

@@ -46,7 +46,10 @@ pub fn trace(iterations: &[(u32, Vec<(Name, f64)>)], truth: &[(Name, f64)]) -> F
     }
     Figure {
         x_label: "Iteration".into(),
-        rows: Row::wrap("", &panels, 3, 170.0),
+        rows: panels
+            .chunks(3)
+            .flat_map(|row| Row::wrap("", row, 3, 170.0))
+            .collect(),
         legend,
         ..Figure::default()
     }

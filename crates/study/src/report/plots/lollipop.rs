@@ -1,6 +1,6 @@
 //! A measure for every method and scenario, with its Monte Carlo interval.
 
-use super::{Plot, Subject, interval, measure_axis, nested_loop};
+use super::{Plot, Subject, extent, interval, measure_axis, nested_loop};
 use crate::{
     report::figure::{Axis, Figure, Panel, Pen, Point, Row, Symbol, colour},
     summary::{Measure, Value},
@@ -16,7 +16,7 @@ pub(super) fn plot(of: &Subject<'_>, measure: Measure) -> Plot {
         .cells
         .values()
         .filter_map(|cell| cell.get(measure));
-    let ends = values.flat_map(|found| [found.value].into_iter().chain(interval(measure, found)));
+    let ends = values.flat_map(|found| extent(measure, found));
     let axis = measure_axis(measure, ends, of.target(measure));
     let figure = match of.grid.scenarios().len() {
         _ if methods.is_empty() => return None,

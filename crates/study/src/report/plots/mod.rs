@@ -118,6 +118,12 @@ fn interval(measure: Measure, found: Value) -> [f64; 2] {
     [found.value - reach, found.value + reach].map(|end| end.clamp(least, greatest))
 }
 
+/// What an axis must hold to show a value, which may have no interval.
+fn extent(measure: Measure, found: Value) -> [f64; 3] {
+    let [low, high] = interval(measure, found);
+    [low, found.value, high]
+}
+
 /// The central 99% of `values`, so that a wild estimate does not flatten the rest.
 fn bulk(values: impl Iterator<Item = f64>) -> [f64; 2] {
     let mut values: Vec<_> = values.filter(|value| value.is_finite()).collect();

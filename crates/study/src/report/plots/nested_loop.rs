@@ -3,7 +3,7 @@
 use super::{Plot, Subject, measure_axis};
 use crate::{
     report::{
-        figure::{Axis, Figure, GREY, INK, Key, Mark, Panel, Pen, Point, Row},
+        figure::{Axis, Figure, GREY, INK, Key, Mark, Panel, Pen, Point, Row, colour},
         grid::level,
     },
     summary::Measure,
@@ -35,6 +35,12 @@ pub(super) fn plot(of: &Subject<'_>, measure: Measure) -> Plot {
             };
             let pen = Pen {
                 width: if scenarios.len() > 50 { 1.0 } else { 1.5 },
+                // The palette's later colours are too pale for a dotted line.
+                colour: colour(if of.grid.methods.len() <= MOST_LINES {
+                    method
+                } else {
+                    place
+                }),
                 ..Pen::series(place)
             };
             panel.line(steps(of, value), pen);
@@ -44,7 +50,7 @@ pub(super) fn plot(of: &Subject<'_>, measure: Measure) -> Plot {
         }
         Row {
             heading: String::new(),
-            height: (420.0 / strips as f64).clamp(110.0, 220.0),
+            height: (420.0 / strips as f64).clamp(110.0, 170.0),
             panels: vec![panel],
         }
     };
