@@ -11,7 +11,7 @@ use super::{
     logit::{Logit, LogitFit},
     model::{check_delta, delta_by_stratum},
     report::{Fitted, Reading, trace},
-    subjects::{Columns, Subjects},
+    subjects::{Columns, Subjects, product, standardised},
     weighted::WeightedFit,
     worker::{Estimator, method},
 };
@@ -45,6 +45,9 @@ pub struct Imputation {
     pub cumhaz_times: Option<Vec<f64>>,
     /// The number of copies.
     pub imputations: usize,
+    /// Whether the draws also depend on each covariate times the cumulative hazard, as the true
+    /// odds of a stratum do.
+    pub interactions: bool,
     /// By stratum: what being unobserved adds to the log odds of being in it. 0 by default.
     pub delta: BTreeMap<String, f64>,
 }
@@ -55,6 +58,7 @@ impl Default for Imputation {
             stratum_model: None,
             cumhaz_times: None,
             imputations: 20,
+            interactions: false,
             delta: BTreeMap::new(),
         }
     }
@@ -76,10 +80,10 @@ impl Estimator for Imputation {
         let delta = delta_by_stratum(&self.delta, &subjects.labels).map_err(FitError::Data)?;
         let grid = Grid::jumps(subjects);
         let layout = Layout::new(subjects, &grid);
-        let (columns, observed) = (
-            subjects.predictors(&nelson_aalen(subjects, &grid)),
-            subjects.indicators(),
-        );
+        let hazard = nelson_aalen(subjects, &grid);
+        let (mut columns, observed) = (subjects.predictors(&hazard), subjects.indicators());
+        let interacting = subjects.covariates.iter().filter(|_| self.interactions);
+        columns.extend(interacting.map(|column| standardised(&product(column, &hazard))));
         let mut imputer = Imputer::new(subjects, &columns, &observed, &delta, task.seed)?;
 
         let share = 1.0 / self.imputations as f64;

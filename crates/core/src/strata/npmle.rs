@@ -75,7 +75,7 @@ impl Estimator for Npmle {
             mixture.start(watch);
             // EM picks the local maximum. Newton's method then reaches it to full precision.
             let (acceleration, most_steps, least_gain) = match self.em {
-                NpmleEm::Accelerated => (Acceleration::Boosted, 1000, 1e-5),
+                NpmleEm::Accelerated => (Acceleration::Boosted, 1000, 1e-2),
                 NpmleEm::Plain => (Acceleration::Plain, 100_000, 1e-9),
             };
             let mut em = Em::new(&mixture, acceleration);

@@ -370,7 +370,20 @@ pub fn tracer(task: &mut Task<'_>) -> impl FnMut(&Mixture<'_>) {
 pub fn report_maximum(task: &Task<'_>, mixture: &Mixture<'_>, summit: &Summit) -> Fit {
     let fitted = Fitted::of(mixture);
     let singular = summit.factor.indefinite;
-    let verdict = verdict(&summit.stop, singular, fitted.subjects, fitted.layout);
+    let names = fitted.names(&[]);
+    let mut estimands = fitted.layout.beta().chain(fitted.layout.gammas());
+    let verdict = match estimands.position(|index| Some(index) == singular) {
+        Some(flat) if summit.stop == Stop::Converged => {
+            let cause = "is not determined by these data; is its covariate constant within strata?";
+            (Status::Failed, format!("`{}` {cause}", names[flat]))
+        }
+        _ => verdict(
+            &summit.stop,
+            singular.is_some(),
+            fitted.subjects,
+            fitted.layout,
+        ),
+    };
     let readings = fitted.read(&task.model.cumhaz_times, |weights| {
         summit.factor.variance(weights)
     });

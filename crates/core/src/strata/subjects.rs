@@ -195,9 +195,7 @@ impl Subjects {
 /// The sum of columns of this length, each times its factor.
 pub fn combination(columns: &[Vec<f64>], factors: &[f64], length: usize) -> Vec<f64> {
     let mut sum = vec![0.0; length];
-    for (column, &factor) in columns.iter().zip(factors) {
-        lanes::add_scaled(&mut sum, factor, column);
-    }
+    crate::cox::predict(columns, factors, &mut sum);
     sum
 }
 

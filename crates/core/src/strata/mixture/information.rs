@@ -80,20 +80,25 @@ pub struct Factor {
     /// In order of elimination: last step first, coefficients last.
     pivots: Vec<Pivot>,
     rows: Vec<f64>,
-    /// Whether a pivot was not positive. Such a pivot is replaced by its
-    /// magnitude, so that a solve still points uphill.
-    pub indefinite: bool,
+    /// The parameter whose pivot was not positive, if any. The factorisation stopped there.
+    pub indefinite: Option<usize>,
 }
 
 impl Factor {
-    /// Factors `information` over the coefficients and the cells that `roles` does not hold.
-    pub fn compute(&mut self, information: &Information, roles: &[Role]) {
+    /// Factors `information`, with `ridge` added to each parameter's diagonal, over the
+    /// coefficients and the cells that `roles` does not hold.
+    pub fn compute(
+        &mut self,
+        information: &Information,
+        roles: &[Role],
+        ridge: impl Fn(usize) -> f64,
+    ) {
         let layout = information.layout;
         let (fixed, strata, size) = (layout.coefficients(), layout.strata, layout.locals());
         self.layout = layout;
         self.pivots.clear();
         self.rows.clear();
-        self.indefinite = false;
+        self.indefinite = None;
 
         let mut form = vec![0.0; size * size];
         for (row, entries) in information.coefficients.chunks(fixed.max(1)).enumerate() {
@@ -123,25 +128,26 @@ impl Factor {
             }
             for k in present().rev() {
                 let (parameter, cell) = (layout.cell(step, k), layout.local_cell(k));
-                let value = form[cell * size + cell];
+                let value = form[cell * size + cell] + ridge(parameter);
                 let pinned = match role(k) {
                     Role::Pinned(amount) => Some(amount),
                     _ => None,
                 };
                 if pinned.is_none() && value < -FLAT {
-                    self.indefinite = true;
+                    self.indefinite = Some(parameter);
+                    return;
                 }
-                self.eliminate(&mut form, parameter, cell, value.abs().max(FLAT), pinned);
+                self.eliminate(&mut form, parameter, cell, value.max(FLAT), pinned);
             }
         }
         for index in (0..fixed).rev() {
-            let value = form[index * size + index];
+            let value = form[index * size + index] + ridge(index);
             let diagonal = information.coefficients[index * fixed + index];
-            let floor = SINGULAR * diagonal.abs().max(FLAT);
-            if value < floor {
-                self.indefinite = true;
+            if value < SINGULAR * diagonal.abs().max(FLAT) {
+                self.indefinite = Some(index);
+                return;
             }
-            self.eliminate(&mut form, index, index, value.abs().max(floor), None);
+            self.eliminate(&mut form, index, index, value, None);
         }
     }
 
@@ -226,7 +232,7 @@ impl Factor {
         }
     }
 
-    /// The variance of the combination of parameters with these `weights`, when no cell is pinned.
+    /// The variance of the sum of the parameters with these `weights`, when no cell is pinned.
     pub fn variance(&self, weights: &[f64]) -> f64 {
         let pairs = self.pivots.iter().zip(self.reduce(weights));
         pairs.map(|(pivot, rest)| rest * rest / pivot.value).sum()

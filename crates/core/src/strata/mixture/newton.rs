@@ -2,14 +2,18 @@
 //!
 //! A cell with an event of its own is never 0 and moves on the log scale. Any other cell moves on
 //! its own scale, where it can reach 0 in one step and leave again if its gradient turns positive.
+//!
+//! The likelihood is not concave. Where the information is indefinite, or a step fails, Levenberg's
+//! *damping* adds a multiple of the complete-data information's diagonal, which bends the step
+//! towards EM's.
 
 use super::{
-    Acceleration, Depth, Em, Mixture, Watch,
-    information::{Factor, Role},
+    Depth, Mixture, Watch,
+    information::{Factor, Information, Role},
 };
 use crate::numerics::{lanes::dot, newton::Stop};
 
-const MOST_STEPS: u32 = 300;
+const MOST_STEPS: u32 = 500;
 /// No coefficient, and no logarithm of a cell, moves further in one step.
 const LONGEST_STEP: f64 = 4.0;
 /// A cell leaves 0 when its gradient exceeds this.
@@ -20,6 +24,9 @@ const NO_GAIN: f64 = 1e-7;
 const LONG_STEP: f64 = 1e-3;
 /// A cell with less of an event than this has all but vanished.
 const VANISHING_WEIGHT: f64 = 1e-4;
+const DAMPING_FACTOR: f64 = 4.0;
+const FIRST_DAMPING: f64 = 1e-3;
+const MOST_DAMPING: f64 = 1e8;
 
 /// Where Newton's method stopped.
 pub struct Summit {
@@ -28,50 +35,77 @@ pub struct Summit {
     pub factor: Factor,
 }
 
+/// The derivatives at the current point, and the step that they give.
+#[derive(Default)]
+struct Quadratic {
+    gradient: Vec<f64>,
+    information: Information,
+    /// By parameter: what a damping of 1 adds to the diagonal. Empty until it is needed.
+    metric: Vec<f64>,
+    roles: Vec<Role>,
+    factor: Factor,
+    step: Vec<f64>,
+}
+
 impl Mixture<'_> {
     /// Climbs until the next step is shorter than `tolerance` standard errors.
     pub fn maximise(&mut self, tolerance: f64, watch: Watch<'_>) -> Summit {
-        let (mut factor, mut roles, mut step) = (Factor::default(), Vec::new(), Vec::new());
-        let mut trial = self.at.clone();
+        let (mut here, mut trial) = (Quadratic::default(), self.at.clone());
         self.loglik = self.evaluate(&trial, Depth::Derivatives);
-        let (mut stop, mut idle_steps) = (Stop::IterationLimit, 0);
-        for _ in 0..MOST_STEPS {
-            self.direction(&mut factor, &mut roles, &mut step);
-            let gain = dot(&step, &self.gradient).abs() / 2.0;
-            if !gain.is_finite() {
-                stop = Stop::Stalled;
-                break;
+        self.take_derivatives(&mut here);
+        let (mut damping, mut idle_steps, last) = (0.0, 0, self.iterations + MOST_STEPS);
+        let stop = loop {
+            if damping > MOST_DAMPING || !self.loglik.is_finite() {
+                break Stop::Stalled;
             }
-            let estimands = || self.layout.beta().chain(self.layout.gammas());
-            let longest = estimands().fold(0.0, |most, index| step[index].abs().max(most));
-            if longest < LONG_STEP && gain < tolerance * tolerance / 2.0 {
-                self.advance(&step, 1.0, &mut trial);
-                (self.at, self.loglik, stop) = (trial, self.loglik + gain, Stop::Converged);
-                break;
-            }
-            idle_steps = if gain < NO_GAIN { idle_steps + 1 } else { 0 };
-            if idle_steps >= 4 && longest >= LONG_STEP {
-                let running = |&index: &usize| step[index].abs() > longest / 20.0;
-                stop = Stop::Diverged(estimands().filter(running).collect());
-                break;
-            }
-            if !self.search(&step, &mut trial, watch) {
-                self.evaluate(&self.at.clone(), Depth::Posterior);
-                let gain = Em::new(self, Acceleration::Plain).step(self, watch);
-                self.evaluate(&self.at.clone(), Depth::Derivatives);
-                if gain < NO_GAIN * NO_GAIN {
-                    stop = Stop::Stalled;
-                    break;
+            let gain = self.direction(&mut here, damping);
+            if let Some(gain) = gain {
+                let estimands = || self.layout.beta().chain(self.layout.gammas());
+                let longest = estimands().fold(0.0, |most, index| here.step[index].abs().max(most));
+                self.advance(&here.step, &mut trial);
+                if damping == 0.0 && longest < LONG_STEP && gain < tolerance * tolerance / 2.0 {
+                    (self.at, self.loglik) = (trial, self.loglik + gain);
+                    break Stop::Converged;
+                }
+                idle_steps = if gain < NO_GAIN { idle_steps + 1 } else { 0 };
+                if idle_steps > 4 && longest >= LONG_STEP {
+                    let running = |&index: &usize| here.step[index].abs() > longest / 20.0;
+                    break Stop::Diverged(estimands().filter(running).collect());
+                } else if idle_steps > 30 {
+                    // On a ridge, the undamped information stays singular.
+                    break Stop::Converged;
+                } else if self.iterations == last {
+                    break Stop::IterationLimit;
+                }
+                let loglik = self.evaluate(&trial, Depth::Derivatives);
+                if self.accept(&mut trial, loglik, watch) {
+                    self.take_derivatives(&mut here);
+                    let near = damping < FIRST_DAMPING * gain.min(1.0) || gain < 1e-4;
+                    damping = if near { 0.0 } else { damping / DAMPING_FACTOR };
+                    continue;
                 }
             }
-        }
-        if roles.iter().any(|role| matches!(role, Role::Pinned(_))) {
-            for role in roles.iter_mut().filter(|role| **role != Role::Free) {
+            damping = if damping == 0.0 {
+                FIRST_DAMPING
+            } else {
+                damping * DAMPING_FACTOR
+            };
+        };
+        if damping > 0.0
+            || here
+                .roles
+                .iter()
+                .any(|role| matches!(role, Role::Pinned(_)))
+        {
+            for role in here.roles.iter_mut().filter(|role| **role != Role::Free) {
                 *role = Role::Held;
             }
-            factor.compute(&self.information, &roles);
+            here.factor.compute(&here.information, &here.roles, |_| 0.0);
         }
-        Summit { stop, factor }
+        Summit {
+            stop,
+            factor: here.factor,
+        }
     }
 
     /// Sets to 0 the cells that EM is shrinking and has all but emptied; it never gets them there.
@@ -88,68 +122,91 @@ impl Mixture<'_> {
         self.certain_events[index] > 0.0
     }
 
-    /// Newton's step, with the cells that it would take below 0 pinned to 0.
-    fn direction(&mut self, factor: &mut Factor, roles: &mut Vec<Role>, step: &mut Vec<f64>) {
-        let layout = self.layout;
-        roles.clear();
-        roles.resize(layout.parameters(), Role::Free);
-        for k in 0..layout.strata {
-            let local = layout.local_cell(k);
-            let diagonal = self.information.step_entries(local, local);
-            for (cell, diagonal) in layout.hazard(k).zip(diagonal) {
-                if self.certain_events[cell] > 0.0 {
-                    *diagonal -= self.gradient[cell] / self.at[cell];
-                } else if self.at[cell] == 0.0 && self.gradient[cell] <= RELEASING_GRADIENT {
-                    roles[cell] = Role::Held;
-                }
+    /// Moves the derivatives last evaluated, which are those at the current point, into `here`.
+    fn take_derivatives(&mut self, here: &mut Quadratic) {
+        std::mem::swap(&mut self.gradient, &mut here.gradient);
+        std::mem::swap(&mut self.information, &mut here.information);
+        here.metric.clear();
+        for k in 0..self.layout.strata {
+            let local = self.layout.local_cell(k);
+            let diagonal = here.information.step_entries(local, local);
+            for (cell, diagonal) in self.layout.hazard(k).zip(diagonal) {
+                // The chain rule for the log scale.
+                *diagonal -= if self.is_logged(cell) {
+                    here.gradient[cell] / self.at[cell]
+                } else {
+                    0.0
+                };
             }
         }
-        let mut unpinned = None;
+    }
+
+    /// The diagonal of the complete-data information, each cell being given at least one event.
+    fn metric(&self, information: &mut Information) -> Vec<f64> {
+        let coefficient = |index| information.coefficient_entry(index, index).abs().max(1e-3);
+        let mut metric: Vec<f64> = (0..self.layout.coefficients()).map(coefficient).collect();
+        let (_, exposed) = self.cell_totals(&self.at[self.layout.beta()]);
+        for (cell, exposed) in self.at[self.layout.cells()].iter().zip(exposed) {
+            // A cell that nobody is exposed to needs holding back too.
+            let exposed = exposed.max(0.1 / (1.0 + cell));
+            metric.push(exposed * exposed / (cell * exposed).max(1.0));
+        }
+        metric
+    }
+
+    /// Finds Newton's step, with the cells that it would take below 0 pinned to 0. Returns about
+    /// what it would gain, unless the information is indefinite or the step points downhill.
+    fn direction(&self, here: &mut Quadratic, damping: f64) -> Option<f64> {
+        let Quadratic {
+            gradient,
+            information,
+            metric,
+            roles,
+            factor,
+            step,
+        } = here;
+        if damping > 0.0 && metric.is_empty() {
+            *metric = self.metric(information);
+        }
+        roles.clear();
+        roles.resize(self.layout.coefficients(), Role::Free);
+        roles.extend(self.layout.cells().map(|cell| {
+            let held = self.at[cell] == 0.0 && gradient[cell] <= RELEASING_GRADIENT;
+            if held { Role::Held } else { Role::Free }
+        }));
         loop {
-            factor.compute(&self.information, roles);
-            factor.solve(&self.gradient, step);
+            factor.compute(information, roles, |index| {
+                metric.get(index).map_or(0.0, |unit| damping * unit)
+            });
+            if factor.indefinite.is_some() {
+                return None;
+            }
+            factor.solve(gradient, step);
             let mut feasible = true;
-            for cell in layout.cells().filter(|&cell| !self.is_logged(cell)) {
-                if self.at[cell] + step[cell] < 0.0 {
+            for cell in self.layout.cells() {
+                if self.at[cell] + step[cell] < 0.0 && !self.is_logged(cell) {
                     (roles[cell], feasible) = (Role::Pinned(-self.at[cell]), false);
                 }
             }
             if feasible {
-                break;
+                return Some(dot(step, gradient) / 2.0).filter(|gain| *gain > -1e-14);
             }
-            unpinned.get_or_insert_with(|| step.clone());
-        }
-        // Pinning may overshoot. The first step, cut off at 0, always starts uphill.
-        if let Some(unpinned) = unpinned.filter(|_| dot(step, &self.gradient) < 0.0) {
-            *step = unpinned;
         }
     }
 
-    fn advance(&self, step: &[f64], fraction: f64, trial: &mut [f64]) {
-        for (index, (trial, &at)) in trial.iter_mut().zip(&self.at).enumerate() {
-            let change = fraction * step[index];
-            *trial = if index < self.layout.coefficients() {
-                at + change
-            } else if self.is_logged(index) {
-                at * libm::exp((change / at).clamp(-LONGEST_STEP, LONGEST_STEP))
-            } else {
-                (at + change).max(0.0)
-            };
-        }
-    }
-
-    /// Halves the step until it raises the likelihood, and says whether it ever did.
-    fn search(&mut self, step: &[f64], trial: &mut Vec<f64>, watch: Watch<'_>) -> bool {
+    fn advance(&self, step: &[f64], trial: &mut [f64]) {
         let coefficients = &step[..self.layout.coefficients()];
         let longest = coefficients
             .iter()
             .fold(0.0, |most, step| step.abs().max(most));
-        let mut fraction = (LONGEST_STEP / longest).min(1.0);
-        (0..25).any(|_| {
-            self.advance(step, fraction, trial);
-            fraction /= 2.0;
-            let loglik = self.evaluate(trial, Depth::Derivatives);
-            self.accept(trial, loglik, watch)
-        })
+        let fraction = (LONGEST_STEP / longest).min(1.0);
+        for (index, (trial, &at)) in trial.iter_mut().zip(&self.at).enumerate() {
+            let change = fraction * step[index];
+            *trial = if self.is_logged(index) {
+                at * libm::exp((change / at).clamp(-LONGEST_STEP, LONGEST_STEP))
+            } else {
+                at + change
+            };
+        }
     }
 }
