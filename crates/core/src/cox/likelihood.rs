@@ -6,12 +6,14 @@ use crate::{
     numerics::{
         lanes,
         linalg::{Matrix, Vector, first_dependent_column, inverse},
-        newton::{Newton, Objective, Stop},
+        newton::{Maximum, Newton, Objective, Stop},
     },
 };
 
 /// The last step, in standard errors. The information is that before it, and good to six digits.
 const TOLERANCE: f64 = 2e-5;
+/// The same for a single column, where [`allow_for_last_step`] restores those digits.
+const SINGLE_TOLERANCE: f64 = 3e-3;
 /// Information below this, per event, is rounding error.
 const NO_INFORMATION: f64 = 1e-12;
 /// A variance this many times that at β = 0 marks a monotone likelihood whose gain is lost in
@@ -59,8 +61,12 @@ pub struct Solution {
 
 /// Replaces `predictor` by the sum of the columns times their coefficients.
 pub(crate) fn predict(columns: &[Vec<f64>], coefficients: &[f64], predictor: &mut [f64]) {
-    predictor.fill(0.0);
-    for (column, &coefficient) in columns.iter().zip(coefficients) {
+    let mut terms = columns.iter().zip(coefficients);
+    let Some((first, &coefficient)) = terms.next() else {
+        return predictor.fill(0.0);
+    };
+    crate::vectorised!(_simd => predictor.iter_mut().zip(first).for_each(|(sum, x)| *sum = coefficient * x));
+    for (column, &coefficient) in terms {
         lanes::add_scaled(predictor, coefficient, column);
     }
 }
@@ -99,12 +105,27 @@ impl PartialLikelihood {
             likelihood: self,
             watch,
             start: None,
+            steps_before: 0,
+            last_two: [[f64::NAN; 3]; 2],
         };
-        let newton = Newton {
-            tolerance: TOLERANCE,
+        let newton = |tolerance| Newton {
+            tolerance,
             ..Newton::default()
         };
-        let maximum = newton.maximise(&mut climb, vec![0.0; size]);
+        let mut maximum = newton(if size == 1 {
+            SINGLE_TOLERANCE
+        } else {
+            TOLERANCE
+        })
+        .maximise(&mut climb, vec![0.0; size]);
+        if size == 1
+            && maximum.stop == Stop::Converged
+            && !allow_for_last_step(&mut maximum, climb.last_two)
+        {
+            climb.steps_before = maximum.iterations + 1;
+            maximum = newton(TOLERANCE).maximise(&mut climb, maximum.at);
+        }
+        let steps_before = climb.steps_before;
         let (null_loglik, null_information) = climb.start.expect("Newton evaluates its start");
         if let Some(column) = self.uninformative_column(&null_information) {
             return Err(FitError::Data(format!(
@@ -144,7 +165,7 @@ impl PartialLikelihood {
             covariance: covariance.unwrap_or_else(|| Matrix::repeat(size, size, f64::NAN)),
             loglik: maximum.value,
             null_loglik,
-            iterations: maximum.iterations,
+            iterations: steps_before + maximum.iterations,
             status,
             message,
         })
@@ -231,12 +252,35 @@ impl Objective for PartialLikelihood {
     }
 }
 
+/// Newton's last step is not evaluated. The cubic through the last two scores and their slopes
+/// tells how the information changes along it, which usually saves one sweep in four. Returns
+/// false, changing nothing, if there was only one evaluation or the change is not small.
+fn allow_for_last_step(maximum: &mut Maximum, last_two: [[f64; 3]; 2]) -> bool {
+    let [
+        [earlier, earlier_score, earlier_information],
+        [beta, score, information],
+    ] = last_two;
+    let (gap, step) = (beta - earlier, maximum.at[0] - beta);
+    let slope =
+        (6.0 * (score - earlier_score) / gap + 2.0 * earlier_information + 4.0 * information) / gap;
+    let is_small = (slope * step).abs() < 1e-3 * information && step.abs() < 0.1 * gap.abs();
+    if is_small {
+        maximum.at[0] -= slope * step * step / (2.0 * information);
+        maximum.information[0] += slope * step;
+    }
+    is_small
+}
+
 /// The likelihood while it is being maximised.
 struct Climb<'a, W> {
     likelihood: &'a mut PartialLikelihood,
     watch: W,
     /// The log-likelihood and information at β = 0.
     start: Option<(f64, Matrix)>,
+    /// Steps taken before Newton's method was restarted.
+    steps_before: u32,
+    /// For a single column: β, the score and the information at the last two evaluations.
+    last_two: [[f64; 3]; 2],
 }
 
 impl<W: FnMut(u32, &[f64], f64)> Objective for Climb<'_, W> {
@@ -244,10 +288,13 @@ impl<W: FnMut(u32, &[f64], f64)> Objective for Climb<'_, W> {
         let loglik = self.likelihood.evaluate(at, gradient, information);
         self.start
             .get_or_insert_with(|| (loglik, information.clone()));
+        if let [beta] = *at {
+            self.last_two = [self.last_two[1], [beta, gradient[0], information[0]]];
+        }
         loglik
     }
 
     fn accepted(&mut self, iteration: u32, at: &[f64], loglik: f64) {
-        (self.watch)(iteration, at, loglik);
+        (self.watch)(self.steps_before + iteration, at, loglik);
     }
 }

@@ -4,6 +4,7 @@
 //! [`PartialLikelihood`] maximises it over coefficients, and [`Cox`] is the estimator.
 
 mod baseline;
+mod kernels;
 mod likelihood;
 mod risk_sets;
 mod rounding;

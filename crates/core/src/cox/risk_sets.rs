@@ -90,6 +90,11 @@ impl RiskSets {
         self.order.len()
     }
 
+    /// Whether any event time has several events.
+    pub fn tied_events(&self) -> bool {
+        self.events.iter().fold(0, |most, &events| most | events) > 1
+    }
+
     /// The rows of the events at event time `time`.
     pub fn event_rows(&self, time: usize) -> Range<usize> {
         let first = self.first_event[time] as usize;
@@ -216,16 +221,25 @@ impl RiskSets {
     }
 
     fn put_tied_events_first(&mut self) {
+        self.spare_order.resize(self.order.len() + 1, 0);
+        let censored = &mut self.spare_order[..];
         for stratum in &self.strata {
-            let mut next_event = stratum.rows.start;
-            for row in stratum.rows.clone() {
-                if self.exit_time[row] != self.exit_time[next_event] {
-                    next_event = row;
+            let mut start = stratum.rows.start;
+            for run in self.exit_time[stratum.rows.clone()].chunk_by(|a, b| a == b) {
+                let rows = start..start + run.len();
+                start = rows.end;
+                let (order, event) = (&mut self.order[rows.clone()], &mut self.event[rows]);
+                let mut events = 0;
+                for (at, &event) in event.iter().enumerate() {
+                    (order[events], censored[at - events]) = (order[at], order[at]);
+                    events += usize::from(event != 0.0);
                 }
-                let is_event = self.event[row] != 0.0;
-                self.order.swap(next_event, row);
-                self.event.swap(next_event, row);
-                next_event += usize::from(is_event);
+                for (at, (row, event)) in order.iter_mut().zip(event).enumerate() {
+                    *event = f64::from(at < events);
+                    if at >= events {
+                        *row = censored[at - events];
+                    }
+                }
             }
         }
     }
@@ -233,16 +247,23 @@ impl RiskSets {
     fn number_event_times(&mut self, tied: bool) {
         self.exit.resize(self.order.len(), 0);
         self.first_event.resize(self.order.len(), 0);
-        let mut count = 0;
+        let (first_event, mut count) = (&mut self.first_event[..], 0);
         for stratum in &mut self.strata {
             stratum.times.start = count;
-            let mut previous = f64::NAN;
-            for row in stratum.rows.clone() {
+            let rows = &stratum.rows;
+            let follow_up = self.exit_time[rows.clone()]
+                .iter()
+                .zip(&self.event[rows.clone()]);
+            let mut previous = u64::MAX;
+            for ((row, exit), (time, event)) in (rows.start as u32..)
+                .zip(&mut self.exit[rows.clone()])
+                .zip(follow_up)
+            {
                 // Censoring is random, so a branch on it would be mispredicted half the time.
-                let time = self.exit_time[row];
-                self.first_event[count] = row as u32;
-                count += usize::from((self.event[row] != 0.0) & (time != previous));
-                self.exit[row] = count as u32;
+                let time = time.abs().to_bits();
+                first_event[count] = row;
+                count += usize::from((*event > 0.0) & (time != previous));
+                *exit = count as u32;
                 previous = time;
             }
             stratum.times.end = count;
@@ -250,10 +271,16 @@ impl RiskSets {
         self.first_event.truncate(count);
         gather(&self.first_event, &self.exit_time, &mut self.times);
         self.events.clear();
-        self.events.resize(count, u32::from(!tied));
-        if tied && count > 0 {
-            for (&exit, &event) in self.exit.iter().zip(&self.event) {
-                self.events[exit.saturating_sub(1) as usize] += u32::from(event != 0.0);
+        self.events.resize(count, 1);
+        if tied {
+            for (events, &first) in self.events.iter_mut().zip(&self.first_event) {
+                let exit = self.exit[first as usize];
+                let later = self.exit[first as usize..]
+                    .iter()
+                    .zip(&self.event[first as usize..]);
+                *events = later
+                    .take_while(|&(&other, &event)| (other == exit) & (event > 0.0))
+                    .count() as u32;
             }
         }
     }

@@ -12,7 +12,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FollowUp, RiskSets};
+use super::{
+    FollowUp, RiskSets,
+    kernels::{add_cross_products, log_of_product, multiply},
+};
 use crate::{
     numerics::{lanes, linalg::Matrix},
     vectorised,
@@ -48,10 +51,11 @@ pub struct Sweep {
     split_times: Vec<usize>,
     /// By step: ν.
     step_events: Vec<f64>,
+    /// Whether every ν is 1.
+    unit_steps: bool,
     /// By step: 1 / S.
     reciprocal: Vec<f64>,
     by_step: Vec<f64>,
-    by_row: Vec<f64>,
     means: Vec<Vec<f64>>,
 }
 
@@ -59,10 +63,6 @@ pub struct Sweep {
 fn shares_left_out(events: usize) -> impl Iterator<Item = f64> {
     let share = 1.0 / events as f64;
     (1..events as u32).map(move |gone| f64::from(gone) * share)
-}
-
-fn multiply(values: &mut [f64], factors: &[f64]) {
-    vectorised!(_simd => values.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor));
 }
 
 impl Sweep {
@@ -83,7 +83,7 @@ impl Sweep {
                 .extend(sets.events.iter().map(|&events| f64::from(events)));
         }
         self.split_times.clear();
-        if ties == Ties::Efron {
+        if ties == Ties::Efron && sets.tied_events() {
             for (time, &events) in sets
                 .events
                 .iter()
@@ -96,7 +96,8 @@ impl Sweep {
                 self.step_events.resize(steps, self.step_events[time]);
             }
         }
-        for by_row in [&mut self.risk, &mut self.expected, &mut self.by_row] {
+        self.unit_steps = weights.is_none() && (ties == Ties::Efron || !sets.tied_events());
+        for by_row in [&mut self.risk, &mut self.expected] {
             by_row.resize(sets.rows(), 0.0);
         }
         for by_step in [&mut self.reciprocal, &mut self.by_step] {
@@ -109,7 +110,12 @@ impl Sweep {
     pub fn evaluate(&mut self, predict: impl FnOnce(&mut [f64])) -> f64 {
         predict(&mut self.risk);
         let numerators = lanes::dot(&self.observed, &self.risk);
-        lanes::exp_in_place(&mut self.risk);
+        // Every fit starts at 0.
+        if self.risk.iter().all(|&predictor| predictor == 0.0) {
+            self.risk.fill(1.0);
+        } else {
+            lanes::exp_in_place(&mut self.risk);
+        }
         multiply(&mut self.risk, &self.weights);
         let risk = &self.risk[..];
         sum_by_step(
@@ -118,9 +124,15 @@ impl Sweep {
             |row| risk[row],
             &mut self.reciprocal,
         );
-        self.by_step.copy_from_slice(&self.reciprocal);
-        lanes::ln_in_place(&mut self.by_step);
-        let denominators = lanes::dot(&self.step_events, &self.by_step);
+        let denominators = self
+            .unit_steps
+            .then(|| log_of_product(&self.reciprocal))
+            .flatten()
+            .unwrap_or_else(|| {
+                self.by_step.copy_from_slice(&self.reciprocal);
+                lanes::ln_in_place(&mut self.by_step);
+                lanes::dot(&self.step_events, &self.by_step)
+            });
 
         let steps = self
             .reciprocal
@@ -204,15 +216,11 @@ impl Sweep {
     pub fn add_information(&mut self, columns: &[Vec<f64>], information: &mut Matrix) {
         let mut means = std::mem::take(&mut self.means);
         means.resize_with(columns.len(), Vec::new);
-        for (j, column) in columns.iter().enumerate() {
-            self.step_means(column, &mut means[j]);
-            product(&mut self.by_row, column, &self.expected);
-            product(&mut self.by_step, &means[j], &self.step_events);
-            for k in 0..=j {
-                information[(j, k)] +=
-                    lanes::dot(&self.by_row, &columns[k]) - lanes::dot(&self.by_step, &means[k]);
-            }
+        for (column, means) in columns.iter().zip(&mut means) {
+            self.step_means(column, means);
         }
+        add_cross_products(1.0, &self.expected, columns, information);
+        add_cross_products(-1.0, &self.step_events, &means, information);
         self.means = means;
     }
 
@@ -265,12 +273,6 @@ impl Sweep {
         );
         multiply(means, &self.reciprocal);
     }
-}
-
-fn product(products: &mut [f64], left: &[f64], right: &[f64]) {
-    vectorised!(_simd => for ((product, left), right) in products.iter_mut().zip(left).zip(right) {
-        *product = left * right;
-    });
 }
 
 /// For each step, the sum of `value(row)` over the rows that count in it.

@@ -281,3 +281,49 @@ fn no_covariates_give_the_nelson_aalen_estimate() {
         );
     }
 }
+
+#[test]
+fn the_short_cut_for_one_column_keeps_six_digits() {
+    let mut stream = crate::numerics::stream::Stream::new(1);
+    for (rows, beta, cut) in [
+        (20, 0.7, 0.0),
+        (60, 0.0, 0.5),
+        (300, 2.0, 1.5),
+        (1000, 0.01, 0.0),
+    ]
+    .repeat(50)
+    {
+        let x: Vec<f64> = (0..rows)
+            .map(|row| f64::from(row == 0 || stream.normal() > cut))
+            .collect();
+        let time: Vec<f64> = x
+            .iter()
+            .map(|x| libm::exp(stream.normal() - beta * x))
+            .collect();
+        let event = vec![1.0; rows];
+        let fit = crate::fit(
+            &Cox::default(),
+            "x",
+            &frame(&[("time", &time), ("status", &event), ("x", &x)]),
+        )
+        .unwrap();
+        if fit.status == Status::Converged {
+            let data = FollowUp {
+                time: &time,
+                event: &event,
+                ..FollowUp::default()
+            };
+            let [loglik, score, information] =
+                derivatives(data, &x, None, Ties::Efron, fit.estimates[0].estimate);
+            assert_abs_diff_eq!(score / information, 0.0, epsilon = 1e-7);
+            assert_abs_diff_eq!(
+                fit.estimates[0].se,
+                1.0 / information.sqrt(),
+                epsilon = 1e-6
+            );
+            assert_abs_diff_eq!(fit.loglik.unwrap(), loglik, epsilon = 1e-7);
+        } else {
+            assert_eq!((fit.status, rows), (Status::Diverged, 20));
+        }
+    }
+}

@@ -183,7 +183,7 @@ fn connected_strata(sets: &RiskSets, codes: &[u32], clusters: usize) -> Vec<Vec<
 /// The share of its risk set that a bin may lose. Pooling moves the log-likelihood by an amount
 /// that does not grow with the clusters, while their information does, so many need fewer bins.
 fn bin_width(unknowns: usize) -> f64 {
-    ((unknowns as f64).sqrt() / 50.0).min(0.6)
+    ((unknowns as f64).sqrt() / 50.0).min(0.8)
 }
 
 /// How the risk set changes from each event time to the next.
