@@ -277,6 +277,51 @@ fn one_scenario_with_no_failures_says_so() {
 }
 
 #[test]
+fn partial_results_are_marked_as_such() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| survmc(folder.path(), arguments);
+    fs::write(folder.path().join("study.toml"), STUDY).unwrap();
+    succeeded(run(&[
+        "run",
+        "study.toml",
+        "--out",
+        "out",
+        "--shard",
+        "1/2",
+    ]));
+    run(&["merge", "out", "--partial"]);
+    assert_eq!(run(&["report", "out"]).status.code(), Some(3));
+    assert!(read(&folder, "report.html").contains("of the study&#x27;s 240 replications"));
+}
+
+#[test]
+fn a_methods_diagnostics_are_averaged() {
+    let study = r#"
+        name = "strata"
+        seed = 1
+        replications = 200
+        methods.complete = { kind = "cox", formula = "x + strata(stratum)" }
+        [design]
+        kind = "strata"
+        subjects = 100
+        baselines = [{ kind = "exponential", rate = 1 }, { kind = "exponential", rate = 2 }]
+        covariates.x = { kind = "normal" }
+        beta.x = 0.5
+        missing.proportion = 0.3
+    "#;
+    let folder = reported(study);
+    assert_eq!(
+        csv_column(&folder, "diagnostics", "diagnostic"),
+        ["rows_dropped"]
+    );
+    // The rows dropped are binomial, with mean 30 and a Monte Carlo error of 0.32.
+    let mean: f64 = csv_column(&folder, "diagnostics", "mean")[0]
+        .parse()
+        .unwrap();
+    assert!((mean - 30.0).abs() < 1.5, "{mean}");
+}
+
+#[test]
 fn the_page_stays_under_5_mb() {
     let page = read(&large_report(&["a"], 100_000), "report.html");
     assert!(page.len() < 5_000_000 / 4 && !page.contains("no room"));

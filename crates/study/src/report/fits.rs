@@ -147,8 +147,8 @@ fn outcomes<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     let text = match fits - timings().map(|each| each.usable()).sum::<u64>() {
         0 => format!("No fit failed, out of {fits}."),
         failed => format!(
-            "{} of {fits} failed. None was drawn again.",
-            counted(failed, "fit")
+            "{failed} of {} failed. No data set was drawn again.",
+            counted(fits, "fit")
         ),
     };
     let caption = "How the fits ended, over all scenarios. The first three outcomes count in the \

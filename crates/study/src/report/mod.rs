@@ -4,6 +4,7 @@
 //! few scenarios, so neither time nor the page's size grows with the rest.
 
 mod design;
+mod diagnostics;
 mod figure;
 mod files;
 mod fits;
@@ -76,10 +77,12 @@ pub fn write(
             .chain(plots::of_parameter(&grid, parameter, &samples))
             .collect(),
     });
+    let mut fits = fits::sections(&grid)?;
+    fits.extend(diagnostics::section(&grid)?);
     let chapters = [
         Chapter::new("Design", design::sections(&grid)),
         Chapter::new(RESULTS, results.collect()),
-        Chapter::new("Fits", fits::sections(&grid)?),
+        Chapter::new("Fits", fits),
         Chapter::new("Repeating the study", repeating::sections(&grid)?),
     ];
     let (html, files) = page::render(&grid, &chapters)?;

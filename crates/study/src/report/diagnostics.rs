@@ -1,0 +1,68 @@
+//! The numbers that methods give about their own fits, such as the rows that they dropped.
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use survmc_core::Name;
+
+use super::{
+    Caption, Origin, Part, Section,
+    grid::Grid,
+    performance::PARENTHESES,
+    table::{Cell, Table},
+};
+use crate::{
+    Result,
+    summary::{ScenarioSummary, Value, statistics::Moments},
+    tables::Results,
+};
+
+/// Nothing, if every such number is 0.
+pub(super) fn section<'a>(grid: &Grid<'a>) -> Result<Option<Section<'a>>> {
+    let Origin::Run(results, _) = grid.input.origin else {
+        return Ok(None);
+    };
+    let all = (grid.scenarios().par_iter())
+        .map(|scenario| means(results, scenario))
+        .collect::<Result<Vec<_>>>()?;
+    let mut table = Table::default();
+    for (scenario, means) in grid.scenarios().iter().zip(all) {
+        for ((method, name), mean) in means {
+            let cells = [
+                ("method", "Method", Cell::from(&*method)),
+                ("diagnostic", "Diagnostic", Cell::from(&*name)),
+                ("mean", "Mean", Cell::Measured(mean)),
+                ("n", "n", Cell::Count(mean.n)),
+            ];
+            table.row(Some(scenario), cells);
+        }
+    }
+    if table.is_empty() {
+        return Ok(None);
+    }
+    let text = format!(
+        "What the methods recorded about their fits, failed ones included. A number that was \
+         always 0 is left out. {PARENTHESES}"
+    );
+    let part = Part::Table(Caption::new("diagnostics", text), table);
+    Ok(Some(Section::new("Diagnostics", vec![part])))
+}
+
+fn means(results: &Results, scenario: &ScenarioSummary) -> Result<Vec<((Name, Name), Value)>> {
+    let mut values: IndexMap<_, Vec<f64>> = IndexMap::new();
+    for row in results.diagnostics(scenario.scenario as usize)? {
+        if let Some(method) = row.method.filter(|_| row.value.is_finite()) {
+            values
+                .entry((method, row.diagnostic))
+                .or_default()
+                .push(row.value);
+        }
+    }
+    values.retain(|_, values| values.iter().any(|&value| value != 0.0));
+    values.sort_by_key(|(method, _), _| results.outline().method_index(method));
+    let mean = |(key, values): (_, Vec<f64>)| {
+        let moments = Moments::of(values.into_iter());
+        let (value, mcse, n) = (moments.mean, moments.se(), moments.n);
+        (key, Value { value, mcse, n })
+    };
+    Ok(values.into_iter().map(mean).collect())
+}
