@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use survmc_core::numerics::lanes;
 
 use crate::{
+    columns::{apply, mean},
     draws::{Draws, Part},
-    pilot::{calibrate, mean},
+    pilot::calibrate,
     settings::{Checked, fault, is_default, not_negative, positive, require, strict_share},
 };
 
@@ -175,12 +176,11 @@ impl FollowUp {
                 end,
             } => {
                 draws.uniform(Part::Censoring, "", subjects, out);
-                out.iter_mut()
-                    .for_each(|u| *u = (shortest + width * *u).min(end));
+                apply(out, move |u| (shortest + width * u).min(end));
             }
             Self::Exponential { rate, end } => {
                 draws.exponential(Part::Censoring, "", subjects, out);
-                out.iter_mut().for_each(|e| *e = (*e / rate).min(end));
+                apply(out, move |e| (e / rate).min(end));
             }
         }
     }

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use survmc_core::numerics::distributions::{normal_cdf, normal_quantile};
 
 use crate::{
+    columns::{apply, spread},
+    correlation::{correlate, semidefinite_root},
     draws::{Draws, Part},
     settings::{
-        Checked, Pairs, Values, correlate, entries, fault, finite, half, is_default, is_half,
-        is_one, listed, one, positive, require, semidefinite_root, strict_share,
+        Checked, Pairs, Values, entries, fault, finite, half, is_default, is_half, is_one, listed,
+        one, positive, require, strict_share,
     },
-    sizes::spread,
 };
 
 const MAX_COVARIATES: usize = 500;
@@ -138,10 +139,10 @@ impl Covariate {
     /// Turns standard normal draws into this covariate by an increasing function.
     fn shape_normal(self, values: &mut [f64]) {
         match self {
-            Self::Normal { mean, sd, .. } => apply(values, |z| mean + sd * z),
+            Self::Normal { mean, sd, .. } => apply(values, move |z| mean + sd * z),
             Self::Bernoulli { p, .. } => {
                 let threshold = -normal_quantile(p);
-                apply(values, |z| f64::from(z > threshold));
+                apply(values, move |z| f64::from(z > threshold));
             }
             _ => {
                 apply(values, normal_cdf);
@@ -153,9 +154,9 @@ impl Covariate {
     /// Turns uniform draws into this covariate by an increasing function.
     fn shape_uniform(self, values: &mut [f64]) {
         match self {
-            Self::Bernoulli { p, .. } => apply(values, |u| f64::from(u > 1.0 - p)),
-            Self::Uniform { min, max, .. } => apply(values, |u| min + (max - min) * u),
-            Self::Switch { rate, .. } => apply(values, |u| -libm::log1p(-u) / rate),
+            Self::Bernoulli { p, .. } => apply(values, move |u| f64::from(u > 1.0 - p)),
+            Self::Uniform { min, max, .. } => apply(values, move |u| min + (max - min) * u),
+            Self::Switch { rate, .. } => apply(values, move |u| -libm::log1p(-u) / rate),
             Self::Normal { .. } | Self::Balanced { .. } => {
                 unreachable!("these have their own draws")
             }
@@ -175,12 +176,6 @@ impl Covariate {
             Unit::Cluster => law + ", per cluster",
         }
     }
-}
-
-fn apply(values: &mut [f64], function: impl Fn(f64) -> f64) {
-    values
-        .iter_mut()
-        .for_each(|value| *value = function(*value));
 }
 
 /// A design's checked covariates, in the order of their names.

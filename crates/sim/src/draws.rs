@@ -2,7 +2,11 @@
 
 use survmc_core::numerics::{lanes, stream::Stream};
 
-use crate::pilot::Lattice;
+use crate::{
+    columns::apply,
+    pilot::Lattice,
+    wide::{WideStream, scramble},
+};
 
 /// A step of generating that has a stream to itself. Under common random numbers, changing one
 /// step's settings then leaves the draws of every other step as they were.
@@ -42,17 +46,22 @@ impl Draws {
         }
     }
 
-    /// The stream of one step. `name` tells apart the covariates or effects of that step.
-    pub(crate) fn stream(&self, part: Part, name: &str) -> Stream {
+    /// The seed of one step. `name` tells apart the covariates or effects of that step.
+    fn key(&self, part: Part, name: &str) -> u64 {
         let label = [part as u8].into_iter().chain(name.bytes());
-        Stream::new(label.fold(self.seed, |key, byte| scramble(key ^ u64::from(byte))))
+        label.fold(self.seed, |key, byte| scramble(key ^ u64::from(byte)))
+    }
+
+    /// The stream of a step that draws one number at a time.
+    pub(crate) fn stream(&self, part: Part, name: &str) -> Stream {
+        Stream::new(self.key(part, name))
     }
 
     pub(crate) fn uniform(&mut self, part: Part, name: &str, count: usize, out: &mut Vec<f64>) {
         out.resize(count, 0.0);
         match &mut self.lattice {
             Some(lattice) => lattice.fill_uniform(out),
-            None => self.stream(part, name).fill_uniform(out),
+            None => WideStream::new(self.key(part, name)).fill_uniform(out),
         }
     }
 
@@ -60,34 +69,13 @@ impl Draws {
         out.resize(count, 0.0);
         match &mut self.lattice {
             Some(lattice) => lattice.fill_normal(out),
-            None => self.stream(part, name).fill_normal(out),
+            None => WideStream::new(self.key(part, name)).fill_normal(out),
         }
     }
 
     pub(crate) fn exponential(&mut self, part: Part, name: &str, count: usize, out: &mut Vec<f64>) {
-        out.resize(count, 0.0);
-        match &mut self.lattice {
-            Some(lattice) => {
-                lattice.fill_uniform(out);
-                lanes::ln_in_place(out);
-                out.iter_mut().for_each(|value| *value = -*value);
-            }
-            None => self.stream(part, name).fill_exponential(out),
-        }
+        self.uniform(part, name, count, out);
+        lanes::ln_in_place(out);
+        apply(out, move |log| -log);
     }
-}
-
-/// One step of SplitMix64: a one-to-one map that leaves near inputs unrelated.
-fn scramble(key: u64) -> u64 {
-    let key = key.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let key = (key ^ (key >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let key = (key ^ (key >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    key ^ (key >> 31)
-}
-
-/// Exponentiates log hazard ratios or log odds, keeping the results finite and above 0.
-pub(crate) fn bounded_exp(logs: &mut [f64]) {
-    logs.iter_mut()
-        .for_each(|log| *log = log.clamp(-690.0, 690.0));
-    lanes::exp_in_place(logs);
 }

@@ -11,11 +11,13 @@ use survmc_core::{
 };
 
 use crate::{
+    columns::apply,
+    correlation::{correlate, semidefinite_root},
     covariates::Covariates,
     draws::{Draws, Part},
     settings::{
-        Checked, Pairs, Values, correlate, entries, fault, half, is_half, listed_values,
-        not_negative, require, semidefinite_root, strict_share,
+        Checked, Pairs, Values, entries, fault, half, is_half, listed_values, not_negative,
+        require, strict_share,
     },
 };
 
@@ -180,9 +182,7 @@ impl Effects {
                 Frailty::TwoPoint { p } => {
                     let high = ((1.0 - p) / p).sqrt();
                     draws.uniform(Part::Effect, name, clusters, effect);
-                    effect
-                        .iter_mut()
-                        .for_each(|u| *u = if *u < p { high } else { -1.0 / high });
+                    apply(effect, move |u| if u < p { high } else { -1.0 / high });
                 }
                 Frailty::Gamma { var: 0.0 } => effect.resize(clusters, 0.0),
                 Frailty::Gamma { var } => {

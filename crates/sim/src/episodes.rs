@@ -2,7 +2,7 @@
 
 use survmc_core::numerics::stream::Stream;
 
-use crate::{draws::bounded_exp, generator::Subjects, population::Population};
+use crate::{columns::LARGEST_LOG, generator::Subjects, population::Population};
 
 /// Intervals over which a subject's covariates are constant, each ending in at most one event.
 #[derive(Default)]
@@ -40,18 +40,18 @@ impl Episodes {
             let (censored_at, mut exposure) = (subjects.follow_up[subject], subjects.time[subject]);
             let (mut start, mut events) = (0.0, 0);
             while start < censored_at && events < population.max_events {
-                let (mut limit, mut ratio) = (censored_at, [subjects.log_ratio[subject]]);
+                let (mut limit, mut log_ratio) = (censored_at, subjects.log_ratio[subject]);
                 for &switch in &switches {
                     match subjects.covariates[switch][subject] {
                         time if time <= start => {
-                            ratio[0] += subjects.switch_effects[switch][subject]
+                            log_ratio += subjects.switch_effects[switch][subject]
                         }
                         time => limit = limit.min(time),
                     }
                 }
-                bounded_exp(&mut ratio);
+                let ratio = libm::exp(log_ratio.clamp(-LARGEST_LOG, LARGEST_LOG));
                 let passed = hazard.cumulative(start);
-                let mut event_time = [passed + exposure / ratio[0]];
+                let mut event_time = [passed + exposure / ratio];
                 hazard.invert(&mut event_time);
                 let event = event_time[0] <= limit;
                 let stop = event_time[0].min(limit).max(start.next_up());
@@ -62,7 +62,7 @@ impl Episodes {
                     events += 1;
                     exposure = -libm::log(recurrences.uniform());
                 } else {
-                    exposure = (exposure - ratio[0] * (hazard.cumulative(stop) - passed)).max(0.0);
+                    exposure = (exposure - ratio * (hazard.cumulative(stop) - passed)).max(0.0);
                 }
                 self.subject.push(subject);
                 self.start.push(start);

@@ -6,13 +6,16 @@ use survmc_core::{FitError, Frame, Name};
 
 use crate::{
     Generator,
-    draws::{Draws, Part, bounded_exp},
+    columns::{add_multiple, bounded_exp, combine, combine_two, mean, spread},
+    draws::{Draws, Part},
     episodes::Episodes,
-    pilot::{self, mean},
+    pilot,
     population::{Population, Source},
-    settings::add_multiple,
-    sizes::{MAX_ROWS, Sizes, spread},
+    sizes::{MAX_ROWS, Sizes},
 };
+
+/// Up to here, inverting every hazard for every subject is quicker than sorting them by stratum.
+const FEW_STRATA: usize = 3;
 
 /// What is drawn for each subject, a column at a time.
 #[derive(Default)]
@@ -143,10 +146,11 @@ impl Sampler {
                 spread_effect(Some(index), beta, &mut subjects.switch_effects[index]);
             } else if effect_on(Some(index)).is_some() {
                 spread_effect(Some(index), beta, slopes);
-                for ((sum, slope), value) in subjects.log_ratio.iter_mut().zip(&*slopes).zip(column)
-                {
-                    *sum += slope * value;
-                }
+                combine_two(
+                    &mut subjects.log_ratio,
+                    [slopes, column],
+                    move |sum, slope, value| sum + slope * value,
+                );
             } else {
                 add_multiple(&mut subjects.log_ratio, beta, column);
             }
@@ -162,9 +166,25 @@ impl Sampler {
             ..
         } = &mut self.subjects;
         bounded_exp(ratios);
-        iter::zip(&mut *times, ratios).for_each(|(exposure, ratio)| *exposure /= *ratio);
+        combine(times, ratios, move |exposure, ratio| exposure / ratio);
         if let [hazard] = self.population.hazards.as_slice() {
             return hazard.invert(times);
+        }
+        if self.population.hazards.len() <= FEW_STRATA {
+            ratios.clone_from(times);
+            let (exposures, candidates) = (ratios, &mut self.spare[0]);
+            for (label, hazard) in (1..).map(f64::from).zip(&self.population.hazards) {
+                candidates.clone_from(exposures);
+                hazard.invert(candidates);
+                combine_two(
+                    times,
+                    [stratum, candidates],
+                    move |time, stratum, candidate| {
+                        if stratum == label { candidate } else { time }
+                    },
+                );
+            }
+            return;
         }
         for (&time, &stratum) in iter::zip(&*times, &*stratum) {
             self.by_stratum[stratum as u32 as usize - 1].push(time);
@@ -186,11 +206,11 @@ impl Sampler {
             status,
             ..
         } = &mut self.subjects;
-        status.clear();
-        status.extend(iter::zip(&*time, &*follow_up).map(|(time, end)| f64::from(time <= end)));
-        for (time, end) in iter::zip(time, follow_up) {
-            *time = time.min(*end).max(f64::MIN_POSITIVE);
-        }
+        status.clone_from(time);
+        combine(status, follow_up, move |time, end| f64::from(time <= end));
+        combine(time, follow_up, move |time, end| {
+            time.min(end).max(f64::MIN_POSITIVE)
+        });
     }
 
     fn diagnose(&self) -> Vec<(Name, f64)> {

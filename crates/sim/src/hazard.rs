@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use survmc_core::{Baseline, numerics::lanes};
 
-use crate::settings::{Checked, finite, listed, not_negative, positive, require};
+use crate::{
+    columns::apply,
+    settings::{Checked, finite, listed, not_negative, positive, require},
+};
 
 /// A baseline hazard h(t), with cumulative hazard H(t).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -238,7 +241,7 @@ fn ln_one_plus(values: &mut [f64]) {
 }
 
 fn scale(values: &mut [f64], factor: f64) {
-    values.iter_mut().for_each(|value| *value *= factor);
+    apply(values, move |value| value * factor);
 }
 
 #[cfg(test)]

@@ -19,6 +19,8 @@
 //! ```
 
 mod censoring;
+mod columns;
+mod correlation;
 mod covariates;
 mod design;
 mod draws;
@@ -34,6 +36,7 @@ mod recording;
 mod settings;
 mod sizes;
 mod truth;
+mod wide;
 
 pub use censoring::Censoring;
 pub use covariates::{Covariate, Unit};

@@ -1,15 +1,13 @@
 //! Which stratum each subject is in.
 
-use std::{iter, mem};
-
 use survmc_core::Terms;
 
 use crate::{
+    columns::{add_multiple, apply, bounded_exp, combine, combine_two, spread},
     covariates::{Covariates, Unit},
-    draws::{Draws, Part, bounded_exp},
+    draws::{Draws, Part},
     effects::INTERCEPT,
-    settings::{Checked, Pairs, add_multiple, fault, finite, listed_values, require},
-    sizes::spread,
+    settings::{Checked, Pairs, fault, finite, listed_values, require},
 };
 
 /// The way subjects come to their strata.
@@ -69,15 +67,15 @@ impl Membership {
         out: &mut Vec<f64>,
     ) {
         let subjects = sizes.iter().sum();
-        let any_stratum = |u: &f64| f64::from((u * strata as f64) as u32 + 1);
+        let any_stratum = |u: f64| f64::from((u * strata as f64) as u32 + 1);
         match self {
             Self::Even(Unit::Subject) => {
                 draws.uniform(Part::Stratum, "", subjects, out);
-                out.iter_mut().for_each(|u| *u = any_stratum(u));
+                apply(out, any_stratum);
             }
             Self::Even(Unit::Cluster) => {
                 draws.uniform(Part::Stratum, "", sizes.len(), spare);
-                spread(spare.iter().map(any_stratum), sizes, out);
+                spread(spare.iter().copied().map(any_stratum), sizes, out);
             }
             Self::Logit { log_odds, .. } => {
                 draws.uniform(Part::Stratum, "", subjects, out);
@@ -148,19 +146,18 @@ fn choose(
         }
     }
     bounded_exp(odds);
-    // Each stratum's odds give way to the sum of those before it.
-    let mut levels = [1.0; BLOCK];
-    for odds in odds.chunks_mut(count) {
-        for (total, odds) in iter::zip(&mut levels, odds) {
-            *total += mem::replace(odds, *total);
-        }
-    }
-    for (level, uniform) in iter::zip(&mut levels, &mut *uniforms) {
-        *level *= mem::replace(uniform, 1.0);
-    }
-    for thresholds in odds.chunks(count) {
-        for ((stratum, level), threshold) in uniforms.iter_mut().zip(&levels).zip(thresholds) {
-            *stratum += f64::from(level >= threshold);
-        }
+    // A subject moves up from each stratum whose running total of odds its scaled draw passes.
+    let (mut levels, mut totals) = ([1.0; BLOCK], [1.0; BLOCK]);
+    odds.chunks(count)
+        .for_each(|odds| add_multiple(&mut levels[..count], 1.0, odds));
+    combine(&mut levels, uniforms, move |total, uniform| total * uniform);
+    uniforms.fill(1.0);
+    for odds in odds.chunks(count) {
+        combine_two(
+            uniforms,
+            [&levels, &totals],
+            move |stratum, level, total| stratum + f64::from(level >= total),
+        );
+        add_multiple(&mut totals[..count], 1.0, odds);
     }
 }

@@ -56,19 +56,6 @@ impl Lattice {
     }
 }
 
-/// The mean of `term` over `values`, in an order that the compiler can vectorise.
-pub(crate) fn mean(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
-    let (blocks, rest) = values.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for block in blocks {
-        for (sum, &value) in sums.iter_mut().zip(block) {
-            *sum += term(value);
-        }
-    }
-    let rest = rest.iter().map(|&value| term(value));
-    sums.into_iter().chain(rest).sum::<f64>() / values.len() as f64
-}
-
 /// The positive number at which the monotone `share` equals `target`, or a message with the
 /// shares that can be had.
 pub(crate) fn calibrate(target: f64, mut share: impl FnMut(f64) -> f64) -> Result<f64, String> {

@@ -4,14 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    columns::{add_multiple, bounded_exp, combine, mean},
     covariates::Covariates,
-    draws::{Draws, Part, bounded_exp},
+    draws::{Draws, Part},
     generator::Subjects,
     membership::named_stratum,
-    pilot::{calibrate, mean},
-    settings::{
-        Checked, Values, add_multiple, fault, finite, is_default, listed_values, require, share,
-    },
+    pilot::calibrate,
+    settings::{Checked, Values, fault, finite, is_default, listed_values, require, share},
 };
 
 /// Whose stratum goes unrecorded: a logistic model whose intercept is calibrated to `proportion`.
@@ -199,14 +198,14 @@ impl Recording {
         if let Some(intercept) = self.intercept {
             self.log_odds_of_recording(subjects, intercept.centre, odds);
             bounded_exp(odds);
-            for (uniform, odds) in uniforms.iter_mut().zip(&*odds) {
-                *uniform *= 1.0 + intercept.odds * odds;
-            }
+            combine(uniforms, odds, move |uniform, odds| {
+                uniform * (1.0 + intercept.odds * odds)
+            });
             limit = 1.0;
         }
-        for (stratum, &uniform) in out.iter_mut().zip(&*uniforms) {
-            *stratum = if uniform < limit { f64::NAN } else { *stratum };
-        }
+        combine(out, uniforms, move |stratum, uniform| {
+            if uniform < limit { f64::NAN } else { stratum }
+        });
     }
 
     pub(crate) fn misclassifies(&self) -> bool {

@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use survmc_core::numerics::lanes;
-
 use crate::SettingError;
 
 /// Numbers by name. They are kept sorted, so that the order of a study file's keys never changes
@@ -81,55 +79,6 @@ pub(crate) fn entries<'a>(
     Ok(entries)
 }
 
-/// A lower triangular L with L·Lᵀ = `matrix`, if there is one. Unlike a plain Cholesky factor it
-/// exists for a variance of 0 and a correlation of 1.
-pub(crate) fn semidefinite_root(matrix: &[Vec<f64>]) -> Option<Vec<Vec<f64>>> {
-    const ROUNDING: f64 = 1e-12;
-    let mut root: Vec<Vec<f64>> = Vec::new();
-    for (i, targets) in matrix.iter().enumerate() {
-        let mut row: Vec<f64> = Vec::new();
-        for (j, earlier) in root.iter().enumerate() {
-            let rest = targets[j] - row.iter().zip(earlier).map(|(a, b)| a * b).sum::<f64>();
-            if earlier[j] > 0.0 {
-                row.push(rest / earlier[j]);
-            } else if rest * rest <= ROUNDING * targets[i] * matrix[j][j] {
-                row.push(0.0);
-            } else {
-                return None;
-            }
-        }
-        let rest = targets[i] - row.iter().map(|a| a * a).sum::<f64>();
-        if rest < -ROUNDING * targets[i] {
-            return None;
-        }
-        row.push(if rest > ROUNDING * targets[i] {
-            rest.sqrt()
-        } else {
-            0.0
-        });
-        root.push(row);
-    }
-    Some(root)
-}
-
-/// Replaces independent standardised `columns` by `root` times them.
-pub(crate) fn correlate(root: &[Vec<f64>], columns: &mut [Vec<f64>]) {
-    for (i, weights) in root.iter().enumerate().rev() {
-        let (earlier, rest) = columns.split_at_mut(i);
-        rest[0].iter_mut().for_each(|value| *value *= weights[i]);
-        for (column, &weight) in earlier.iter().zip(weights) {
-            add_multiple(&mut rest[0], weight, column);
-        }
-    }
-}
-
-/// `sums += weight · values`, at no cost for the many weights that are 0.
-pub(crate) fn add_multiple(sums: &mut [f64], weight: f64, values: &[f64]) {
-    if weight != 0.0 {
-        lanes::add_scaled(sums, weight, &values[..sums.len()]);
-    }
-}
-
 /// `a`, `a and b`, `a, b and c`.
 pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
@@ -166,20 +115,4 @@ pub(crate) fn half() -> f64 {
 
 pub(crate) fn is_half(value: &f64) -> bool {
     *value == half()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_root_exists_exactly_for_covariance_matrices() {
-        let root = |a, c, b| semidefinite_root(&[vec![a, c], vec![c, b]]);
-        assert_eq!(root(4.0, 2.0, 10.0), Some(vec![vec![2.0], vec![1.0, 3.0]]));
-        assert_eq!(root(0.0, 0.0, 9.0), Some(vec![vec![0.0], vec![0.0, 3.0]]));
-        assert_eq!(root(4.0, -6.0, 9.0), Some(vec![vec![2.0], vec![-3.0, 0.0]]));
-        assert_eq!(root(4.0, 6.1, 9.0), None);
-        assert_eq!(root(0.0, 0.1, 9.0), None);
-        assert_eq!(root(9.0, 0.1, 0.0), None);
-    }
 }

@@ -272,15 +272,3 @@ fn poisson(mean: f64) -> Rule {
         cumulative: cumulative.collect(),
     }
 }
-
-/// Gives each subject its cluster's value.
-pub(crate) fn spread(
-    per_cluster: impl IntoIterator<Item = f64>,
-    sizes: &[usize],
-    out: &mut Vec<f64>,
-) {
-    out.clear();
-    for (value, &size) in per_cluster.into_iter().zip(sizes) {
-        out.resize(out.len() + size, value);
-    }
-}

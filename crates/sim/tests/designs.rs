@@ -357,6 +357,21 @@ fn strata_follow_the_logit_and_their_own_baselines() {
 }
 
 #[test]
+fn each_of_many_equally_likely_strata_has_its_own_baseline() {
+    let rates = [0.2, 0.5, 1.0, 1.5, 2.0];
+    let data = sample(frailty(
+        json!({ "baseline": null, "baselines": rates.map(exponential) }),
+    ));
+    let [time, stratum] = columns(&data, ["time", "stratum"]);
+    for (label, rate) in zip((1..).map(f64::from), rates) {
+        assert_mean(stratum.iter().map(|&k| k == label), 0.2);
+        assert_survival(&rows_where(time, |row| stratum[row] == label), |t| {
+            exp(-rate * t)
+        });
+    }
+}
+
+#[test]
 fn missingness_has_the_requested_share_and_odds_ratios() {
     for (key, value, column, level) in [
         ("status", json!(-2.0), "status", 1.0),

@@ -93,7 +93,7 @@ fn data_sets_are_the_same_in_every_release_and_on_every_processor() {
     });
     assert_eq!(
         digests,
-        ["09313f7b90c8d905", "d68f6af5b537b3a7", "23438a23be1b9263"]
+        ["4c5c35c38a637b87", "4d8fddbb3a27b4fe", "14a13206846bd68a"]
     );
 }
 
@@ -235,4 +235,25 @@ fn the_data_file_is_never_an_output() {
     )
     .code(2);
     assert_eq!(contents(&folder, "data.csv"), SIX);
+}
+
+#[test]
+fn missing_strata_are_never_dropped_unasked() {
+    let folder = simulated(STRATA);
+    let fit = json(
+        &folder,
+        "data.csv --formula 'x + strata(stratum)' --set stratum_model=w --save-probabilities p.csv",
+    );
+    assert_eq!(
+        (&fit["method"], &fit["rows_used"]),
+        (&"sieve".into(), &400.into())
+    );
+    assert!(
+        fit["parameters"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|parameter| parameter["name"] == "gamma.2.w")
+    );
+    assert_eq!(contents(&folder, "p.csv").lines().count(), 401);
 }

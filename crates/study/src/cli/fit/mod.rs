@@ -13,7 +13,8 @@ use survmc_core::{
     sample::{MissingStrata, Sample},
 };
 
-use self::outputs::{Outputs, Trace};
+use self::outputs::Outputs;
+use super::replay::Trace;
 use crate::{
     Error, Exit, Registry, Result,
     data_file::{DataFile, ReadOptions},
@@ -116,10 +117,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         details: true,
         ..Task::new(&data, &model)
     };
-    if args.outputs.wants_trace() {
-        task.observer = Some(&mut trace);
-    }
+    task.observer = Some(&mut trace);
     let fit = Fitter::default().fit(&*method, &mut task)?;
+    trace.output.lines().map(terminal::printable).for_each(note);
     if fit.status == Status::Failed {
         // A study records bad data as a failed fit; here they are the user's input.
         let some_missing = choice::rows_lacking_only_a_stratum(&formula, &data) > 0;

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use survmc_core::{Column, ColumnKind, Frame, Name, Observer};
+use survmc_core::{Column, ColumnKind, Frame};
 
 use super::Outcome;
-use crate::{Error, Result, data_file, report::plots};
+use crate::{Error, Result, cli::replay::Trace, data_file, report::plots};
 
 /// Where to save more than the estimates. Each option may be repeated.
 #[derive(Debug, clap::Args)]
@@ -63,10 +63,6 @@ impl Outputs {
             .flat_map(|(output, paths)| paths.iter().map(move |path| (output, path.as_path())))
     }
 
-    pub(super) fn wants_trace(&self) -> bool {
-        !self.save_trace.is_empty()
-    }
-
     /// Refuses bad names before the fit, which may be long.
     pub(super) fn check(&self, data: &Path) -> Result<()> {
         for (output, path) in self.all() {
@@ -89,7 +85,7 @@ impl Outputs {
             kind, fit, level, ..
         } = outcome;
         let details = fit.details.as_deref().filter(|_| fit.status.is_usable());
-        let iterations = trace.table();
+        let iterations = trace_table(trace);
         let mut lacking = None;
         for (output, path) in self.all() {
             let table = match output {
@@ -109,7 +105,7 @@ impl Outputs {
                     plots::cluster_effects(table, *level).save(path)?
                 }
                 (Some(_), Output::Trace) if is_figure(path) => {
-                    plots::trace(&trace.0, &[]).save(path)?
+                    plots::trace(&trace.iterations, &[]).save(path)?
                 }
                 (Some(table), _) => data_file::write(path, table)?,
             }
@@ -123,35 +119,26 @@ impl Outputs {
     }
 }
 
-/// The values that a method reported after each iteration.
-#[derive(Default)]
-pub(super) struct Trace(Vec<(u32, Vec<(Name, f64)>)>);
-
-impl Observer for Trace {
-    fn iteration(&mut self, number: u32, values: &[(Name, f64)]) {
-        self.0.push((number, values.to_vec()));
-    }
-}
-
-impl Trace {
-    /// One row per iteration and one column per parameter.
-    fn table(&self) -> Frame {
-        let mut columns: IndexMap<&str, Vec<f64>> = IndexMap::new();
-        for (row, (_, values)) in self.0.iter().enumerate() {
-            for (name, value) in values {
-                columns
-                    .entry(name)
-                    .or_insert_with(|| vec![f64::NAN; self.0.len()])[row] = *value;
-            }
+/// One row per iteration and one column per parameter.
+fn trace_table(trace: &Trace) -> Frame {
+    let mut columns: IndexMap<&str, Vec<f64>> = IndexMap::new();
+    for (row, (_, values)) in trace.iterations.iter().enumerate() {
+        for (name, value) in values {
+            columns
+                .entry(name)
+                .or_insert_with(|| vec![f64::NAN; trace.iterations.len()])[row] = *value;
         }
-        let numbers = self.0.iter().map(|(number, _)| f64::from(*number));
-        let iteration = Column {
-            kind: ColumnKind::Integer,
-            ..Column::numbers("iteration", numbers)
-        };
-        let parameters = columns
-            .into_iter()
-            .map(|(name, values)| Column::numbers(name, values));
-        Vec::from_iter([iteration].into_iter().chain(parameters)).into()
     }
+    let numbers = trace
+        .iterations
+        .iter()
+        .map(|(number, _)| f64::from(*number));
+    let iteration = Column {
+        kind: ColumnKind::Integer,
+        ..Column::numbers("iteration", numbers)
+    };
+    let parameters = columns
+        .into_iter()
+        .map(|(name, values)| Column::numbers(name, values));
+    Vec::from_iter([iteration].into_iter().chain(parameters)).into()
 }
