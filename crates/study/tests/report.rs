@@ -177,6 +177,8 @@ fn the_tables_hold_the_means_of_the_estimates() {
     );
     let page = read(&folder, "report.html");
     assert!(page.contains("with the seed 8") && page.contains("were censored"));
+    let differences = csv_column(&folder, "scenario-differences", "difference");
+    assert!(differences[0].contains("10") && !differences[0].contains("subjects"));
     assert_eq!(page.matches("<svg").count(), files(&folder, "svg").len());
     assert_eq!(files(&folder, "svg").len(), 2 * 9);
 }

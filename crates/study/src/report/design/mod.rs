@@ -13,7 +13,7 @@ use super::{
     percent,
     table::{Cell, Table},
 };
-use crate::tables::Results;
+use crate::{plan::LevelKind, tables::Results};
 
 pub(super) fn sections<'a>(grid: &Grid<'a>) -> Vec<Section<'a>> {
     vec![
@@ -120,7 +120,39 @@ fn generation<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
     if results.is_some() || !grid.factors.is_empty() {
         parts.push(scenario_table(grid, results));
     }
+    parts.extend(results.and_then(differences));
     parts
+}
+
+/// Says what labels such as `gamma` stand for. Levels that are numbers explain themselves.
+fn differences<'a>(results: &Results) -> Option<Part<'a>> {
+    fn sentences(text: &str) -> impl Iterator<Item = &str> {
+        text.split_inclusive(". ").map(str::trim_end)
+    }
+    let study = results.outline();
+    study
+        .varied
+        .iter()
+        .find(|key| key.kind == LevelKind::Text)?;
+    let (first, others) = study.scenarios.split_first()?;
+    let mut table = Table::default();
+    for scenario in others
+        .iter()
+        .filter(|each| each.description != first.description)
+    {
+        let is_new = |own: &&str| sentences(&first.description).all(|old| old != *own);
+        let mut text = Vec::from_iter(sentences(&scenario.description).filter(is_new)).join(" ");
+        if text.is_empty() {
+            text.clone_from(&scenario.description);
+        }
+        let number = ("scenario", "Scenario", Cell::Count(scenario.number as u64));
+        table.row(
+            None,
+            [number, ("difference", "Description", Cell::Text(text))],
+        );
+    }
+    let text = "How the other scenarios differ from the first.";
+    (!table.is_empty()).then(|| Part::Table(Caption::new("scenario-differences", text), table))
 }
 
 /// How many data sets there are, what they share, and how much of them is censored.
