@@ -126,6 +126,7 @@ fn outlook(folder: &Folder, standing: &Standing) -> String {
             "Nothing is running{left}. Unless jobs are queued, finish it with:\n{}",
             list(&standing.commands(folder))
         ),
+        1 if threads == 1 => format!("Running on 1 thread{left}.\n"),
         1 => format!("Running on {threads} threads{left}.\n"),
         _ => format!("{processes} processes are running on {threads} threads{left}.\n"),
     }

@@ -28,6 +28,10 @@ const SAVE_EVERY: Duration = Duration::from_secs(2);
 const MOST_UNSAVED_BYTES: usize = 8 << 20;
 /// A part grows at least this often, so that `status` on another host sees that its writer lives.
 const HEARTBEAT: Duration = Duration::from_secs(30);
+/// The longest that a signal goes unnoticed.
+const POLL: Duration = Duration::from_millis(100);
+/// Lets deliveries gather, since waking this thread for each would cost more than a small fit.
+const LINGER: Duration = Duration::from_millis(2);
 /// How long stopping waits for fits that are nearly done.
 const GRACE: Duration = Duration::from_millis(300);
 /// A scheduler signals each of a job's processes in turn, so an R process may die of the signal
@@ -58,7 +62,7 @@ impl<'a> Coordinator<'a> {
     ) -> Result<Self> {
         let writer = folder.start_part(options.shard, options.threads)?;
         let queue = Arc::new(Queue::new(options.threads));
-        let (outbox, inbox) = sync_channel(64 * options.threads);
+        let (outbox, inbox) = sync_channel(128 * options.threads);
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(options.threads)
             .stack_size(8 << 20)
@@ -87,30 +91,26 @@ impl<'a> Coordinator<'a> {
     pub fn run(&mut self, jobs: Vec<Job>, folder: &mut Folder) -> Result<bool> {
         self.stop.set_fitting(true);
         let outcome = self.collect(jobs, folder);
-        if !matches!(outcome, Ok(true)) {
+        let finished = matches!(outcome, Ok(true));
+        if !finished {
             self.queue.close();
-        }
-        let stopped = Instant::now();
-        let finished = match outcome {
-            Ok(false) => {
-                let left = || GRACE.saturating_sub(stopped.elapsed());
-                while let Ok(delivered) = self.inbox.recv_timeout(left()) {
-                    self.accept(delivered.unwrap_or_default());
-                }
-                self.unsaved.retain(|each| !is_doubtful(each, stopped));
-                false
+            let (plan, stopped) = (self.plan, Instant::now());
+            let left = || GRACE.saturating_sub(stopped.elapsed());
+            while let Ok(delivered) = self.inbox.recv_timeout(left()) {
+                self.accept(delivered.unwrap_or_default());
             }
-            Ok(true) => true,
-            Err(error) => {
-                let probation = &self.probation;
-                (self.unsaved).retain(|each| {
-                    !is_doubtful(each, stopped) && !probation.holds(self.plan, each)
-                });
+            let is_signalled = self.stop.is_signalled();
+            // What the signal did to a worker is no error.
+            let error = outcome.err().filter(|_| !is_signalled);
+            if is_signalled || error.is_some() {
+                (self.unsaved).retain(|each| !is_doubtful(plan, each, stopped));
+            }
+            if let Some(error) = error {
                 // The first error is the one to tell.
-                let _ = self.save(folder, |_, _| true);
+                let _ = self.save(folder, |probation, each| !probation.holds(plan, each));
                 return Err(error);
             }
-        };
+        }
         self.save(folder, |_, _| true)?;
         folder.store.sort();
         self.stop.set_fitting(!finished);
@@ -124,21 +124,24 @@ impl<'a> Coordinator<'a> {
         self.queue.add(self.probation.reorder(jobs));
         let (mut saved, mut gap, mut bytes) = (Instant::now(), FIRST_SAVE, 0);
         while awaited > 0 {
-            let delivered = self.inbox.recv_timeout(Duration::from_millis(50));
+            let first = match self.inbox.recv_timeout(POLL) {
+                Err(RecvTimeoutError::Disconnected) => {
+                    Some(Err(Error::system("the worker threads ended early")))
+                }
+                first => first.ok(),
+            };
+            if first.is_some() {
+                std::thread::sleep(LINGER);
+            }
+            let arrived: Vec<_> = first.into_iter().chain(self.inbox.try_iter()).collect();
             let due = self.stop.is_due();
-            match delivered {
-                Ok(Ok(deliveries)) => {
-                    for each in &deliveries {
-                        awaited -= u64::from(each.entry.span.count);
-                        bytes += each.bytes.len();
-                    }
-                    self.accept(deliveries);
+            for delivered in arrived.into_iter().filter(|each| each.is_ok() || !due) {
+                let deliveries = delivered?;
+                for each in &deliveries {
+                    awaited -= u64::from(each.entry.span.count);
+                    bytes += each.bytes.len();
                 }
-                Ok(Err(error)) if !due => return Err(error),
-                Err(RecvTimeoutError::Disconnected) if !due => {
-                    return Err(Error::system("the worker threads ended early"));
-                }
-                _ => {}
+                self.accept(deliveries);
             }
             if due {
                 return Ok(false);
@@ -149,7 +152,7 @@ impl<'a> Coordinator<'a> {
             if is_time || bytes > MOST_UNSAVED_BYTES {
                 let (plan, now) = (self.plan, Instant::now());
                 self.save(folder, |probation, each| {
-                    !is_doubtful(each, now) && !probation.holds(plan, each)
+                    !is_doubtful(plan, each, now) && !probation.holds(plan, each)
                 })?;
                 bytes = 0;
             }
@@ -209,6 +212,7 @@ impl<'a> Coordinator<'a> {
     }
 }
 
-fn is_doubtful(delivery: &Delivery, now: Instant) -> bool {
-    delivery.failures > 0 && now.saturating_duration_since(delivery.made) < DOUBT
+fn is_doubtful(plan: &Plan, delivery: &Delivery, now: Instant) -> bool {
+    let has_scripts = !plan.files.is_empty();
+    has_scripts && delivery.failures > 0 && now.saturating_duration_since(delivery.made) < DOUBT
 }

@@ -72,10 +72,15 @@ impl Worker for Faulty {
 }
 
 fn plan(fault: &str) -> Arc<Plan> {
+    plan_with(fault, "")
+}
+
+fn plan_with(fault: &str, more: &str) -> Arc<Plan> {
     let text = format!(
         r#"
         name = "faulty"
         seed = 3
+        {more}
         replications = 60
         [design]
         kind = "cox"
@@ -209,4 +214,16 @@ fn one_hopeless_scenario_does_not_stop_the_run() {
         .iter()
         .map(|each| each.timing[1].count(Status::Failed));
     assert_eq!(failed.collect::<Vec<_>>(), [60, 0]);
+}
+
+#[test]
+fn a_method_with_no_estimate_at_all_leaves_no_replication_in_common() {
+    let plan = plan_with("fails_on_few_rows", "complete_replications = true");
+    let path = tempfile::tempdir().unwrap();
+    run(&plan, path.path(), false).unwrap();
+    let summaries = Results::open(path.path()).unwrap().summaries().unwrap();
+    let counts = summaries
+        .iter()
+        .map(|each| Some(each.performance[0].get(Measure::Mean)?.n));
+    assert_eq!(counts.collect::<Vec<_>>(), [None, Some(60)]);
 }

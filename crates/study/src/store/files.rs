@@ -21,24 +21,34 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 /// A file written under a temporary name beside its own, and removed unless it is committed.
 pub struct Draft {
     path: PathBuf,
+    /// Where `path` leads.
+    target: PathBuf,
     file: NamedTempFile,
 }
 
 impl Draft {
     /// Starts the file that will be `path`.
     pub fn new(path: &Path) -> Result<Self> {
-        let folder = path.parent().unwrap_or(Path::new(""));
+        // Renaming would replace a link or a device, not write to it.
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if path.exists() && !target.is_file() {
+            return Err(Error::input(format!(
+                "cannot write {}: it is not a plain file",
+                path.display()
+            )));
+        }
+        let folder = target.parent().unwrap_or(Path::new(""));
         let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX))
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder)
             .map_err(|cause| Error::io("write", path)(cause.kind().into()))?;
         let path = path.to_owned();
-        Ok(Self { path, file })
+        Ok(Self { path, target, file })
     }
 
     /// Writes a whole file at once, unless it already holds these bytes.
     pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-        if fs::read(path).is_ok_and(|old| old == bytes) {
+        if path.is_file() && fs::read(path).is_ok_and(|old| old == bytes) {
             return Ok(());
         }
         let mut draft = Self::new(path)?;
@@ -69,7 +79,7 @@ impl Draft {
     pub fn commit(self) -> Result<()> {
         self.sync()?;
         let failed = Error::io("write", &self.path);
-        let renamed = self.file.persist(&self.path);
+        let renamed = self.file.persist(&self.target);
         renamed.map(drop).map_err(|refusal| failed(refusal.error))
     }
 }

@@ -5,6 +5,7 @@ use std::{
     fs, io,
     ops::Range,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::{
@@ -185,8 +186,11 @@ impl Folder {
         let (old_keys, old_identity): (Vec<_>, _) = (old.all_keys().collect(), old.identity());
         let earlier = old.manifest;
         let mut manifest = earlier.clone();
-        if manifest.study != plan.outline || manifest.redo != redo {
-            (manifest.study, manifest.redo) = (plan.outline.clone(), redo);
+        if !is_new && *manifest.study != plan.outline {
+            manifest.study = plan.outline.clone().into();
+        }
+        if !Arc::ptr_eq(&manifest.study, &earlier.study) || manifest.redo != redo {
+            manifest.redo = redo;
             (manifest.tables, manifest.wanted) = (None, Vec::new());
             (manifest.format, manifest.machine) = (FORMAT, Machine::this());
             manifest.version = env!("CARGO_PKG_VERSION").to_owned();
@@ -283,7 +287,7 @@ fn first_manifest(plan: &Plan, store: &Store) -> Manifest {
         history: Vec::new(),
         wanted: Vec::new(),
         tables: None,
-        study: plan.outline.clone(),
+        study: plan.outline.clone().into(),
     }
 }
 

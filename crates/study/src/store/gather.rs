@@ -109,6 +109,7 @@ fn one_pass(folder: &Folder, scenario: &Scenario, chosen: &[bool], keep: Keep) -
     for read in read.collect::<Result<Vec<_>>>()? {
         gathered.rows += read.rows;
         gathered.timing.push(read.timing);
+        all_series.extend(read.unnamed);
         let mut truths = IndexMap::new();
         for (name, (truth, series)) in read.parameters {
             truths.insert(name, truth);
@@ -117,10 +118,17 @@ fn one_pass(folder: &Folder, scenario: &Scenario, chosen: &[bool], keep: Keep) -
         gathered.parameters.push(truths);
     }
     gathered.performance = summarise(&all_series, &study.summary_settings());
+    (gathered.performance).retain(|entry| *entry.parameter != *UNNAMED);
     Ok(gathered)
 }
 
+/// No method's parameter has this name.
+const UNNAMED: &str = "\0";
+
 struct AnalysisRead {
+    /// Stands in for a method that never named a parameter, so that its failures still count
+    /// when a summary keeps only the replications in which every method did.
+    unnamed: Option<Series>,
     parameters: IndexMap<Name, (f64, Series)>,
     timing: Timing,
     rows: u64,
@@ -177,7 +185,13 @@ fn read_analysis(
             series.push(row(replication, fit.status, *truth, values));
         }
     })?;
+    let unnamed = parameters.is_empty().then(|| {
+        let mut series = Series::new(method.clone(), UNNAMED);
+        series.extend((empty.iter()).map(|&(at, end)| row(at, end, f64::NAN, [f64::NAN; 5])));
+        series
+    });
     Ok(AnalysisRead {
+        unnamed,
         parameters,
         timing: Timing::new(method, times),
         rows,

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
     path::Path,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -42,7 +43,7 @@ pub struct Manifest {
     /// The tables, if they were written since the study last changed.
     pub tables: Option<TablesRecord>,
     /// The study.
-    pub study: Outline,
+    pub study: Arc<Outline>,
 }
 
 /// A computer.

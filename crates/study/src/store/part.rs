@@ -21,7 +21,7 @@ use crate::{Error, Result, plan::Loaded};
 
 const MAGIC: &[u8; 14] = b"survmc part 1\n";
 const EXTENSION: &str = "part";
-/// A process on another host counts as alive for this long after it last wrote.
+/// A process whose lock cannot be seen counts as alive for this long after it last wrote.
 const SILENCE: Duration = Duration::from_secs(90);
 
 /// Stored by position: changing it needs a new format.
@@ -108,7 +108,8 @@ impl Part {
         let path = self.path.clone();
         let failed = Error::io("read", &path);
         let file = File::open(&path).map_err(&failed)?;
-        self.locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        let lock = file.try_lock_shared();
+        self.locked = matches!(lock, Err(TryLockError::WouldBlock));
         let metadata = file.metadata().map_err(&failed)?;
         let mut contents = Contents::default();
         let ended = match self.read_records(file, metadata.len(), verify, &mut contents) {
@@ -118,9 +119,10 @@ impl Part {
             }
             read => read.map_err(&failed)?,
         };
-        let elsewhere = (self.start.as_ref()).is_some_and(|start| start.host != this_host());
+        let lock_tells =
+            lock.is_ok() && (self.start.as_ref()).is_none_or(|start| start.host == this_host());
         let age = metadata.modified().map_err(&failed)?.elapsed();
-        self.running = self.locked || !ended && elsewhere && age.unwrap_or_default() < SILENCE;
+        self.running = self.locked || !ended && !lock_tells && age.unwrap_or_default() < SILENCE;
         if self.running && self.damage == Some(Damage::CutShort) {
             self.damage = None;
         }
@@ -216,6 +218,8 @@ pub(crate) struct PartWriter {
     path: PathBuf,
     file: BufWriter<File>,
     position: u64,
+    /// Whether a record was left unfinished, after which no other could be read.
+    is_torn: bool,
 }
 
 impl PartWriter {
@@ -241,6 +245,7 @@ impl PartWriter {
             path: path.clone(),
             file,
             position: MAGIC.len() as u64,
+            is_torn: false,
         };
         let start = Start {
             study,
@@ -254,6 +259,9 @@ impl PartWriter {
 
     /// Returns where the first block starts.
     fn record(&mut self, head: &Head, blocks: &[Vec<u8>]) -> Result<u64> {
+        if self.is_torn {
+            return Err(self.failure(io::Error::other("an earlier write failed")));
+        }
         let head = postcard::to_stdvec(head).map_err(Error::system)?;
         let (length, digest) = ((head.len() as u32).to_le_bytes(), digest(&head));
         let mut write = |bytes: &[u8]| {
@@ -266,6 +274,7 @@ impl PartWriter {
             Ok(start)
         })();
         let flushed = written.and_then(|start| self.file.flush().map(|()| start));
+        self.is_torn = flushed.is_err();
         flushed.map_err(|cause| self.failure(cause))
     }
 

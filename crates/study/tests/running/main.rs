@@ -1,0 +1,143 @@
+//! `run`, `merge` and `status` as a user calls them. Whatever happens to a study, its tables must
+//! be those of one plain run, byte for byte.
+
+mod accidents;
+mod extending;
+mod format;
+mod same_bits;
+mod shards;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use survmc::tables::Results;
+
+/// Four fits a replication.
+const STUDY: &str = r#"
+name = "small"
+seed = 11
+replications = 50
+
+[design]
+kind = "cox"
+subjects = 30
+baseline = { kind = "exponential", rate = 0.5 }
+censoring = { kind = "uniform", max = 5.0 }
+covariates.x = { kind = "normal" }
+beta.x = 0.7
+
+[vary]
+subjects = [5, 60]
+
+[methods.efron]
+kind = "cox"
+
+[methods.other]
+kind = "cox"
+ties = "breslow"
+"#;
+
+/// A working folder with `study.toml` in it.
+struct Desk(tempfile::TempDir);
+
+impl Desk {
+    fn new(study: &str) -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        fs::write(desk.path("study.toml"), study).unwrap();
+        desk
+    }
+
+    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn edit(&self, old: &str, new: &str) {
+        let text = fs::read_to_string(self.path("study.toml")).unwrap();
+        assert!(text.contains(old), "{old}");
+        fs::write(self.path("study.toml"), text.replace(old, new)).unwrap();
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_survmc"));
+        command.args(shlex::split(arguments).unwrap());
+        command.current_dir(self.0.path());
+        command
+    }
+
+    /// Checks the exit status, and returns all that was printed.
+    #[track_caller]
+    fn expect(&self, status: i32, arguments: &str) -> Printed {
+        finish(status, &mut self.command(arguments))
+    }
+
+    /// Runs the study into `out`, with more arguments.
+    #[track_caller]
+    fn run(&self, status: i32, more: &str) -> Printed {
+        self.expect(status, &format!("run study.toml --out out {more}"))
+    }
+
+    fn results(&self, folder: &str) -> Results {
+        Results::open(&self.path(folder)).unwrap()
+    }
+
+    /// The parts of a results folder, in order of name.
+    fn parts(&self, folder: &str) -> Vec<PathBuf> {
+        let files = fs::read_dir(self.path(folder).join("parts"));
+        let files = files.into_iter().flatten().map(|file| file.unwrap().path());
+        let mut parts: Vec<_> = files.collect();
+        parts.sort();
+        parts
+    }
+
+    #[track_caller]
+    fn assert_same_tables(&self, one: &str, other: &str) {
+        for table in ["estimates", "summary", "diagnostics"] {
+            let read = |folder| fs::read(self.path(format!("{folder}/{table}.parquet"))).unwrap();
+            assert!(read(one) == read(other), "{table} of {one} and {other}");
+        }
+    }
+
+    /// Compares `out` with a new run on one thread.
+    #[track_caller]
+    fn assert_as_one_run(&self, more: &str) {
+        let _ = fs::remove_dir_all(self.path("plain"));
+        self.expect(0, &format!("run study.toml --out plain --threads 1 {more}"));
+        self.assert_same_tables("out", "plain");
+    }
+}
+
+#[track_caller]
+fn finish(status: i32, command: &mut Command) -> Printed {
+    let output = command.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{command:?}\n{text}");
+    Printed(text)
+}
+
+struct Printed(String);
+
+impl Printed {
+    /// However its lines were wrapped.
+    #[track_caller]
+    fn says(&self, words: &str) -> &Self {
+        let squeezed =
+            |text: &str| text.replace(|c: char| c.is_whitespace() || "│|".contains(c), "");
+        assert!(
+            squeezed(&self.0).contains(&squeezed(words)),
+            "{words}\n{}",
+            self.0
+        );
+        self
+    }
+
+    /// The count that follows these words.
+    #[track_caller]
+    fn number_after(&self, words: &str) -> u64 {
+        let (_, rest) = self.0.split_once(words).expect(&self.0);
+        let number = rest.split_whitespace().next().unwrap();
+        number.replace(',', "").parse().unwrap()
+    }
+}
