@@ -12,6 +12,7 @@ mod method;
 mod model;
 pub mod numerics;
 pub mod penalised;
+mod random_effects;
 pub mod sample;
 pub mod strata;
 

@@ -1,1 +1,30 @@
-//! Frailty models, by marginal likelihood.
+//! Frailty models by marginal maximum likelihood.
+//!
+//! Row j of cluster i has the hazard λ₀(t)·exp(xᵢⱼ·β + zᵢⱼ·bᵢ), which is El-Nouty and Kuhn's
+//! model (1). `hazard` turns β and λ₀ into exposures, `gaussian` or `gamma` integrates the effects
+//! out, `likelihood` joins the two, an algorithm climbs it, and `inference` reports.
+
+mod covariance;
+mod effects;
+mod gamma;
+mod gaussian;
+mod hazard;
+mod inference;
+mod layout;
+mod likelihood;
+mod mcem;
+mod printed;
+mod profile;
+mod quadrature;
+mod saem;
+mod settings;
+mod solution;
+mod stochastic;
+mod units;
+mod worker;
+
+pub use effects::Sampler;
+pub use mcem::Mcem;
+pub use quadrature::Quadrature;
+pub use saem::{Saem, SaemAlgorithm};
+pub use settings::{BaselineFamily, Frailty, Start};

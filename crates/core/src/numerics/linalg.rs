@@ -37,15 +37,31 @@ pub fn ascent_step(information: &Matrix, gradient: &Vector) -> Option<(Vector, b
     if let Some(factor) = cholesky(information) {
         return Some((factor.solve(gradient), true));
     }
-    let eigen = information
-        .clone()
-        .try_symmetric_eigen(f64::EPSILON, 100 * (gradient.len() + 1))?;
-    let floor = (SINGULAR * eigen.eigenvalues.amax()).max(f64::MIN_POSITIVE);
+    let eigen = eigen_by_size(information)?;
     let along = eigen
         .eigenvectors
         .tr_mul(gradient)
-        .zip_map(&eigen.eigenvalues, |slope, curvature| {
-            slope / curvature.abs().max(floor)
-        });
+        .component_div(&eigen.eigenvalues);
     Some((&eigen.eigenvectors * along, false))
+}
+
+/// The diagonal of the inverse of `information`, with any negative curvature taken as positive.
+pub fn pseudo_variances(information: &Matrix) -> Option<Vector> {
+    if let Some(inverse) = inverse(information) {
+        return Some(inverse.diagonal());
+    }
+    let eigen = eigen_by_size(information)?;
+    Some(eigen.eigenvectors.map(|entry| entry * entry) * eigen.eigenvalues.map(f64::recip))
+}
+
+/// The eigendecomposition, with each eigenvalue replaced by its size, kept away from 0.
+fn eigen_by_size(matrix: &Matrix) -> Option<nalgebra::SymmetricEigen<f64, nalgebra::Dyn>> {
+    let mut eigen = matrix
+        .clone()
+        .try_symmetric_eigen(f64::EPSILON, 100 * (matrix.nrows() + 1))?;
+    let floor = (SINGULAR * eigen.eigenvalues.amax()).max(f64::MIN_POSITIVE);
+    eigen
+        .eigenvalues
+        .apply(|value| *value = value.abs().max(floor));
+    Some(eigen)
 }

@@ -91,8 +91,8 @@ impl Newton {
             let squared_length = step.dot(&gradient);
             if squared_length <= self.tolerance * self.tolerance {
                 // On a monotone likelihood the steps stay long while their gain vanishes.
-                let growing =
-                    |&k: &usize| step[k] * at[k].signum() > (0.005 * at[k].abs()).max(1e-3);
+                let long = (5.0 * squared_length.sqrt()).max(1e-3);
+                let growing = |&k: &usize| step[k] * at[k].signum() > long.max(0.005 * at[k].abs());
                 let diverging: Vec<usize> = (0..size).filter(growing).collect();
                 if diverging.is_empty() {
                     at.iter_mut()

@@ -4,7 +4,7 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::{Gamma, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::lanes::ln_in_place;
+use super::lanes::{LANES, Lanes, Simd, ln_in_place, load};
 
 /// A Xoshiro256++ generator with the draws that designs and estimators need.
 #[derive(Clone, Debug)]
@@ -23,7 +23,12 @@ impl Stream {
 
     /// A new stream, seeded by one draw from this one.
     pub fn split(&mut self) -> Self {
-        Self::new(self.0.next_u64())
+        Self::new(self.seed())
+    }
+
+    /// A seed for another stream.
+    pub fn seed(&mut self) -> u64 {
+        self.0.next_u64()
     }
 
     /// The generator itself, for draws that involve no logarithm or power.
@@ -35,6 +40,17 @@ impl Stream {
     #[inline]
     pub fn uniform(&mut self) -> f64 {
         self.0.sample(rand::distr::Open01)
+    }
+
+    /// Eight uniforms strictly between 0 and 1, of 32 bits each, at half the cost of full ones.
+    #[inline(always)]
+    pub fn coarse_uniforms<S: Simd>(&mut self, simd: S) -> Lanes<S> {
+        let mut draws = [0.0; LANES];
+        for pair in draws.as_chunks_mut::<2>().0 {
+            let bits = self.0.next_u64();
+            *pair = [f64::from(bits as i32), f64::from((bits >> 32) as i32)];
+        }
+        (load(simd, &draws, 0) + 0.5) * (1.0 / (1u64 << 32) as f64) + 0.5
     }
 
     /// Standard normal.

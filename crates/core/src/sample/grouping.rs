@@ -140,4 +140,11 @@ impl Grouping {
             .collect::<Vec<_>>()
             .join(".")
     }
+
+    /// Every group's [`label`](Self::label).
+    pub fn labels(&self, data: &Frame) -> Vec<String> {
+        (0..self.len())
+            .map(|group| self.label(group, data))
+            .collect()
+    }
 }

@@ -1,3 +1,9 @@
-//! Built-in kinds.
+//! The estimators built on the marginal likelihood.
 
-pub(super) fn register(_registry: &mut super::Registry) {}
+use survmc_core::frailty::{Mcem, Quadrature, Saem};
+
+pub(super) fn register(registry: &mut super::Registry) {
+    registry.method::<Saem>("saem");
+    registry.method::<Quadrature>("quadrature");
+    registry.method::<Mcem>("mcem");
+}

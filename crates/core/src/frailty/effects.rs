@@ -1,0 +1,127 @@
+//! Integrating the effects out, given each group's exposure.
+//!
+//! With exposure A (the cumulative hazard summed over a group's rows, without the effects),
+//! d events and η = z·b, a cluster contributes log E exp Σ(dη − A·exp η).
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::layout::Layout;
+use crate::numerics::{
+    lanes,
+    linalg::{Matrix, Vector},
+};
+
+/// How a chain proposes a cluster's next effects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sampler {
+    /// Independently, from a heavy-tailed copy of the cluster's Laplace approximation.
+    Independence,
+    /// By a normal step from where it is.
+    RandomWalk,
+}
+
+/// Markov chains to run at each evaluation.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Chains {
+    pub sampler: Sampler,
+    pub chains: usize,
+    pub sweeps: usize,
+    /// Whether a chain's state is the effects themselves, as in the printed algorithm, and not
+    /// their standardised distance from the mode.
+    pub plain: bool,
+}
+
+/// The points at which the integrand is evaluated.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Points {
+    /// Adaptive Gauss–Hermite, with this many nodes in each dimension.
+    Nodes(usize),
+    /// Importance sampling, with the same draws at every evaluation.
+    Importance {
+        seed: u64,
+        count: usize,
+    },
+    Chains(Chains),
+}
+
+/// The sum of the clusters' contributions, with its derivatives by the exposures and by the
+/// parameters θ of the effects' law.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Integral {
+    /// NaN when it comes from chains.
+    pub loglik: f64,
+    /// By slot: minus the derivative by A, which estimates E(exp η | data).
+    pub weights: Vec<f64>,
+    /// By slot: the plain average of exp η, whose errors cancel those of `factors`.
+    pub plain_weights: Vec<f64>,
+    /// By θ and slot: minus the second derivative by both.
+    pub cross: Vec<Vec<f64>>,
+    /// Columns U, by slot, such that U·Uᵀ is Cov(exp η | data) within each cluster.
+    pub factors: Vec<Vec<f64>>,
+    pub gradient: Vector,
+    pub information: Matrix,
+    /// By effect: the sums of p² and p³, where 1/p is the variance of the effect plus that of its
+    /// estimate from one cluster.
+    pub precision_sums: Vec<[f64; 2]>,
+    /// Whether to fill `means` and `products`.
+    pub wants_moments: bool,
+    /// By effect and lane of each batch: E(b | data).
+    pub means: Vec<Vec<f64>>,
+    /// By pair of effects, row by row, and lane of each batch: E(b·bᵀ | data).
+    pub products: Vec<Vec<f64>>,
+    /// The share of proposals accepted.
+    pub acceptance: f64,
+}
+
+impl Integral {
+    pub fn reset(&mut self, layout: &Layout, parameters: usize, factors: usize) {
+        let shape = |columns: &mut Vec<Vec<f64>>, count: usize, length: usize| {
+            columns.resize(count, Vec::new());
+            for column in columns {
+                column.clear();
+                column.resize(length, 0.0);
+            }
+        };
+        let (effects, lanes) = (layout.design.len(), layout.batches.len() * lanes::LANES);
+        self.loglik = 0.0;
+        self.acceptance = 0.0;
+        self.weights.resize(layout.len(), 0.0);
+        self.plain_weights.resize(layout.len(), 0.0);
+        shape(&mut self.cross, parameters, layout.len());
+        shape(&mut self.factors, factors, layout.len());
+        self.gradient = Vector::zeros(parameters);
+        self.information = Matrix::zeros(parameters, parameters);
+        self.precision_sums = vec![[0.0; 2]; effects];
+        if self.wants_moments {
+            shape(&mut self.means, effects, lanes);
+            shape(&mut self.products, effects * effects, lanes);
+        }
+    }
+}
+
+/// A law of the effects, with a way of integrating over it.
+pub(super) trait Effects {
+    fn integrate(
+        &mut self,
+        layout: &Layout,
+        exposure: &[f64],
+        parameters: &[f64],
+        integral: &mut Integral,
+    );
+
+    fn use_points(&mut self, _points: Points) {}
+}
+
+/// Known values of exp η, by slot: ones for no frailty, or an E-step's averages for its M-step.
+pub(super) struct Known<'a>(pub &'a [f64]);
+
+impl Effects for Known<'_> {
+    fn integrate(&mut self, layout: &Layout, exposure: &[f64], _: &[f64], integral: &mut Integral) {
+        integral.reset(layout, 0, 0);
+        integral.loglik = -lanes::dot(self.0, exposure);
+        integral.weights.copy_from_slice(self.0);
+        integral.plain_weights.copy_from_slice(self.0);
+    }
+}

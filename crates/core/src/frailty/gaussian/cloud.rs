@@ -1,0 +1,228 @@
+//! Weighted points that stand for the effects' distribution given the data.
+
+use super::{
+    batch::Batch,
+    table::{Table, kernel, tables},
+};
+use crate::numerics::{lanes::*, linalg::Matrix, stream::Stream};
+
+tables! {
+    /// Tables with one column for each point.
+    Cloud {
+        /// v, the distance from the mode in standard deviations of the Laplace approximation.
+        pub standard,
+        /// u = mode + C⁻ᵀv.
+        pub latent,
+        /// exp η, by group.
+        pub risk,
+        /// h(u).
+        pub density,
+        /// The logarithm of what multiplies exp h in an integral over v.
+        pub log_weights,
+        /// Each point's probability.
+        pub weights,
+        scratch,
+    }
+}
+
+/// A product rule for integrals against the standard normal density.
+pub(super) struct Rule {
+    /// By dimension and point.
+    nodes: Vec<f64>,
+    /// By point: the logarithm of its weight, plus |v|²/2.
+    log_weights: Vec<f64>,
+}
+
+/// The Gauss–Hermite nodes and the logarithms of their weights, after Golub and Welsch.
+fn gauss_hermite(count: usize) -> Vec<(f64, f64)> {
+    let recurrence = |i: usize, j: usize| {
+        if i.abs_diff(j) == 1 {
+            (i.max(j) as f64).sqrt()
+        } else {
+            0.0
+        }
+    };
+    let nodes = Matrix::from_fn(count, count, recurrence).symmetric_eigenvalues();
+    // Summing the squared polynomials keeps tiny weights accurate; eigenvectors do not.
+    let log_weight = |node: f64| {
+        let (mut previous, mut current, mut sum) = (0.0, 1.0, 0.0);
+        for degree in 0..count {
+            sum += current * current;
+            let next =
+                (node * current - (degree as f64).sqrt() * previous) / (degree as f64 + 1.0).sqrt();
+            (previous, current) = (current, next);
+        }
+        -libm::log(sum)
+    };
+    nodes.iter().map(|&node| (node, log_weight(node))).collect()
+}
+
+impl Rule {
+    pub fn new(nodes: usize, dimensions: usize) -> Self {
+        let (line, count) = (gauss_hermite(nodes), nodes.pow(dimensions as u32));
+        let mut rule = Self {
+            nodes: Vec::new(),
+            log_weights: vec![0.0; count],
+        };
+        for dimension in 0..dimensions {
+            let stride = nodes.pow(dimension as u32);
+            for (point, sum) in rule.log_weights.iter_mut().enumerate() {
+                let (node, log_weight) = line[point / stride % nodes];
+                rule.nodes.push(node);
+                *sum += log_weight + node * node / 2.0;
+            }
+        }
+        rule
+    }
+}
+
+/// Logistic draws of this scale are close to standard normal ones, with heavier tails.
+pub(super) const LOGISTIC_SCALE: f64 = 0.6;
+
+impl<S: Simd> Cloud<S> {
+    pub fn len(&self) -> usize {
+        self.standard.width
+    }
+
+    /// Takes the points of `rule`.
+    pub fn place(&mut self, rule: &Rule) {
+        kernel!(self.simd, {
+            let count = rule.log_weights.len();
+            self.standard.reshape(rule.nodes.len() / count, count);
+            self.log_weights.reshape(1, count);
+            let cells = self.standard.cells_mut().iter_mut().zip(&rule.nodes);
+            for (cell, &value) in cells.chain(
+                self.log_weights
+                    .cells_mut()
+                    .iter_mut()
+                    .zip(&rule.log_weights),
+            ) {
+                *cell = splat(self.simd, value);
+            }
+        });
+    }
+
+    /// Takes `count` independent logistic points, with minus their log density, up to a constant,
+    /// as `log_weights`.
+    #[inline(never)]
+    pub fn draw(&mut self, rank: usize, count: usize, stream: &mut Stream) {
+        kernel!(self.simd, {
+            self.standard.reshape(rank, count);
+            self.log_weights.reshape(1, count);
+            self.log_weights.cells_mut().fill(splat(self.simd, 1.0));
+            for k in 0..rank {
+                for (cell, weight) in self
+                    .standard
+                    .row_mut(k)
+                    .iter_mut()
+                    .zip(self.log_weights.cells_mut())
+                {
+                    let uniform = stream.coarse_uniforms(self.simd);
+                    let rest = splat(self.simd, 1.0) - uniform;
+                    *cell = uniform / rest;
+                    *weight *= uniform * rest;
+                }
+            }
+            self.standard.ln();
+            self.log_weights.ln();
+            for cell in self.standard.cells_mut() {
+                *cell *= LOGISTIC_SCALE;
+            }
+            for weight in self.log_weights.cells_mut() {
+                *weight = -*weight;
+            }
+        });
+    }
+
+    /// Takes opposite pairs of logistic points, weighted so as to integrate a normal exactly.
+    #[inline(never)]
+    pub fn draw_for_importance(&mut self, rank: usize, pairs: usize, stream: &mut Stream) {
+        self.draw(rank, 2 * pairs, stream);
+        kernel!(self.simd, {
+            self.density.reshape(1, 2 * pairs);
+            for point in 0..2 * pairs {
+                let mut square = splat(self.simd, 0.0);
+                for k in 0..rank {
+                    let value = self.standard[(k, point % pairs)];
+                    self.standard[(k, point)] = if point < pairs { value } else { -value };
+                    square += value * value;
+                }
+                self.log_weights[(0, point)] = self.log_weights[(0, point % pairs)];
+                self.density[(0, point)] = square * -0.5;
+            }
+            let normal = self.weigh();
+            for weight in self.log_weights.cells_mut() {
+                *weight -= normal;
+            }
+        });
+    }
+
+    /// From `standard`, fills `latent`, `risk` and `density`.
+    #[inline(never)]
+    pub fn evaluate(&mut self, batch: &Batch<S>) {
+        kernel!(self.simd, {
+            self.latent
+                .transposed_product(&batch.whitener, &self.standard);
+            for k in 0..batch.rank() {
+                let mode = batch.mode[(k, 0)];
+                for cell in self.latent.row_mut(k) {
+                    *cell += mode;
+                }
+            }
+            self.risk.transposed_product(&batch.loadings, &self.latent);
+            self.risk.exp();
+            self.density.product(&batch.exposure, &self.risk);
+            for k in 0..batch.rank() {
+                let events = batch.event_loadings[(k, 0)];
+                for (density, &u) in self.density.cells_mut().iter_mut().zip(self.latent.row(k)) {
+                    let so_far = if k == 0 { -*density } else { *density };
+                    *density = so_far + (events - u * 0.5) * u;
+                }
+            }
+        });
+    }
+
+    /// Fills `weights`, and returns the logarithm of the integral of exp h over v.
+    #[inline(never)]
+    pub fn weigh(&mut self) -> Lanes<S> {
+        kernel!(self.simd, {
+            self.weights.reshape(1, self.len());
+            let mut highest = splat(self.simd, f64::NEG_INFINITY);
+            let terms = self.density.cells().iter().zip(self.log_weights.cells());
+            for (weight, (&density, &log_weight)) in self.weights.cells_mut().iter_mut().zip(terms)
+            {
+                *weight = density + log_weight;
+                highest = weight.simd_gt(highest).select(*weight, highest);
+            }
+            for weight in self.weights.cells_mut() {
+                *weight -= highest;
+            }
+            self.weights.exp();
+            let mut sum = splat(self.simd, 0.0);
+            for &weight in self.weights.cells() {
+                sum += weight;
+            }
+            let reciprocal = splat(self.simd, 1.0) / sum;
+            for weight in self.weights.cells_mut() {
+                *weight *= reciprocal;
+            }
+            self.scratch.reshape(1, 1);
+            self.scratch[(0, 0)] = sum;
+            self.scratch.ln();
+            highest + self.scratch[(0, 0)]
+        })
+    }
+
+    /// [`weigh`](Self::weigh), as an integral over u: the clusters' log-likelihoods.
+    pub fn integrate(&mut self, batch: &Batch<S>) -> f64 {
+        let over_standard = self.weigh();
+        kernel!(self.simd, {
+            self.scratch[(0, 0)] = batch.whitener[(0, 0)];
+            for k in 1..batch.rank() {
+                self.scratch[(0, 0)] *= batch.whitener[(k, k)];
+            }
+            self.scratch.ln();
+            total(over_standard + self.scratch[(0, 0)])
+        })
+    }
+}

@@ -1,0 +1,266 @@
+//! Small matrices, eight at a time: one to a lane.
+
+use std::ops::{Index, IndexMut};
+
+use crate::numerics::lanes::{self, Lanes, Simd, SimdFloat, splat};
+
+/// Compiles `body` for the instructions of `simd`, without inlining it into the caller.
+macro_rules! kernel {
+    ($simd:expr, $body:block) => {
+        $simd.vectorize(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(super) use kernel;
+
+/// Stored by rows. An operation reshapes the table it writes to, and keeps its memory.
+pub(super) struct Table<S: Simd> {
+    pub rows: usize,
+    pub width: usize,
+    cells: Vec<Lanes<S>>,
+    simd: S,
+}
+
+impl<S: Simd> Index<(usize, usize)> for Table<S> {
+    type Output = Lanes<S>;
+
+    #[inline(always)]
+    fn index(&self, (row, column): (usize, usize)) -> &Lanes<S> {
+        &self.cells[row * self.width + column]
+    }
+}
+
+impl<S: Simd> IndexMut<(usize, usize)> for Table<S> {
+    #[inline(always)]
+    fn index_mut(&mut self, (row, column): (usize, usize)) -> &mut Lanes<S> {
+        &mut self.cells[row * self.width + column]
+    }
+}
+
+#[inline(always)]
+pub(super) fn dot<S: Simd>(simd: S, left: &[Lanes<S>], right: &[Lanes<S>]) -> Lanes<S> {
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<2>(), right.as_chunks::<2>());
+    let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
+    for (a, b) in left.iter().zip(right) {
+        even += a[0] * b[0];
+        odd += a[1] * b[1];
+    }
+    if let ([a], [b]) = (left_rest, right_rest) {
+        even += *a * *b;
+    }
+    even + odd
+}
+
+#[inline(always)]
+pub(super) fn multiply<S: Simd>(products: &mut [Lanes<S>], left: &[Lanes<S>], right: &[Lanes<S>]) {
+    for ((product, a), b) in products.iter_mut().zip(left).zip(right) {
+        *product = *a * *b;
+    }
+}
+
+impl<S: Simd> Table<S> {
+    pub fn new(simd: S) -> Self {
+        Self {
+            rows: 0,
+            width: 0,
+            cells: Vec::new(),
+            simd,
+        }
+    }
+
+    /// Sets the shape, leaving arbitrary values.
+    #[inline(always)]
+    pub fn reshape(&mut self, rows: usize, width: usize) {
+        (self.rows, self.width) = (rows, width);
+        if self.cells.len() < rows * width {
+            self.grow();
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.cells
+            .resize(self.rows * self.width, splat(self.simd, 0.0));
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[Lanes<S>] {
+        &self.cells[row * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, row: usize) -> &mut [Lanes<S>] {
+        &mut self.cells[row * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    pub fn cells(&self) -> &[Lanes<S>] {
+        &self.cells[..self.rows * self.width]
+    }
+
+    #[inline(always)]
+    pub fn cells_mut(&mut self) -> &mut [Lanes<S>] {
+        &mut self.cells[..self.rows * self.width]
+    }
+
+    /// Fills a row from consecutive values.
+    #[inline(always)]
+    pub fn load_row(&mut self, row: usize, values: &[f64]) {
+        let simd = self.simd;
+        for (cell, chunk) in self
+            .row_mut(row)
+            .iter_mut()
+            .zip(values.chunks_exact(lanes::LANES))
+        {
+            *cell = lanes::load(simd, chunk, 0);
+        }
+    }
+
+    #[inline(never)]
+    pub fn exp(&mut self) {
+        kernel!(self.simd, {
+            for cell in self.cells_mut() {
+                *cell = lanes::exp(*cell);
+            }
+        });
+    }
+
+    #[inline(never)]
+    pub fn ln(&mut self) {
+        kernel!(self.simd, {
+            for cell in self.cells_mut() {
+                *cell = lanes::ln(*cell);
+            }
+        });
+    }
+
+    /// `left · right`.
+    #[inline(always)]
+    pub fn product(&mut self, left: &Self, right: &Self) {
+        self.combine_rows(left.rows, left, (left.width, 1), right);
+    }
+
+    /// `leftᵀ · right`.
+    #[inline(always)]
+    pub fn transposed_product(&mut self, left: &Self, right: &Self) {
+        self.combine_rows(left.width, left, (1, left.width), right);
+    }
+
+    /// Takes the rows of `right` in twos, which halves the writes.
+    #[inline(never)]
+    fn combine_rows(&mut self, rows: usize, left: &Self, strides: (usize, usize), right: &Self) {
+        kernel!(self.simd, {
+            self.reshape(rows, right.width);
+            let start = 2 - right.rows % 2;
+            for row in 0..rows {
+                let (sums, factors) = (self.row_mut(row), &left.cells[row * strides.0..]);
+                let first = factors[0];
+                if start == 1 {
+                    for (sum, a) in sums.iter_mut().zip(right.row(0)) {
+                        *sum = first * *a;
+                    }
+                } else {
+                    let second = factors[strides.1];
+                    for ((sum, a), b) in sums.iter_mut().zip(right.row(0)).zip(right.row(1)) {
+                        *sum = first * *a + second * *b;
+                    }
+                }
+                let mut k = start;
+                while k < right.rows {
+                    let (first, second) = (factors[k * strides.1], factors[(k + 1) * strides.1]);
+                    for ((sum, a), b) in sums.iter_mut().zip(right.row(k)).zip(right.row(k + 1)) {
+                        *sum += first * *a + second * *b;
+                    }
+                    k += 2;
+                }
+            }
+        });
+    }
+
+    /// `left · rightᵀ`. Takes the rows of `left` in twos, which saves a read in four.
+    #[inline(never)]
+    pub fn inner(&mut self, left: &Self, right: &Self) {
+        kernel!(self.simd, {
+            self.reshape(left.rows, right.rows);
+            for column in 0..right.rows {
+                let shared = right.row(column);
+                for pair in 0..left.rows / 2 {
+                    let (mut first, mut second) = (splat(self.simd, 0.0), splat(self.simd, 0.0));
+                    for ((c, a), b) in shared
+                        .iter()
+                        .zip(left.row(2 * pair))
+                        .zip(left.row(2 * pair + 1))
+                    {
+                        first += *a * *c;
+                        second += *b * *c;
+                    }
+                    self[(2 * pair, column)] = first;
+                    self[(2 * pair + 1, column)] = second;
+                }
+                if left.rows % 2 == 1 {
+                    self[(left.rows - 1, column)] = dot(self.simd, left.row(left.rows - 1), shared);
+                }
+            }
+        });
+    }
+
+    /// The first `rows` rows of `table`, each column times its weight.
+    #[inline(always)]
+    pub fn weighted(&mut self, table: &Self, rows: usize, weights: &[Lanes<S>]) {
+        self.reshape(rows, table.width);
+        for row in 0..rows {
+            multiply(self.row_mut(row), table.row(row), weights);
+        }
+    }
+
+    /// C⁻¹, where C is the lower Cholesky factor of the identity plus `matrix`, which it overwrites.
+    #[inline(never)]
+    pub fn whitener(&mut self, matrix: &mut Self) {
+        kernel!(self.simd, {
+            let size = matrix.rows;
+            self.reshape(size, size);
+            for row in 0..size {
+                let mut pivot = matrix[(row, row)] + 1.0;
+                for column in 0..row {
+                    let mut entry = matrix[(row, column)];
+                    for k in 0..column {
+                        entry -= matrix[(row, k)] * matrix[(column, k)];
+                    }
+                    entry *= self[(column, column)];
+                    matrix[(row, column)] = entry;
+                    pivot -= entry * entry;
+                }
+                let reciprocal = splat(self.simd, 1.0) / pivot.sqrt();
+                self[(row, row)] = reciprocal;
+                for column in 0..row {
+                    let mut entry = splat(self.simd, 0.0);
+                    for k in column..row {
+                        entry -= matrix[(row, k)] * self[(k, column)];
+                    }
+                    self[(row, column)] = entry * reciprocal;
+                    self[(column, row)] = splat(self.simd, 0.0);
+                }
+            }
+        });
+    }
+}
+
+/// Declares a struct of tables, and a `new` that makes them empty.
+macro_rules! tables {
+    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $visibility:vis $field:ident,)* }) => {
+        $(#[$about])*
+        pub(super) struct $name<S: Simd> {
+            pub simd: S,
+            $($(#[$doc])* $visibility $field: Table<S>,)*
+        }
+
+        impl<S: Simd> $name<S> {
+            pub fn new(simd: S) -> Self {
+                Self { simd, $($field: Table::new(simd),)* }
+            }
+        }
+    };
+}
+pub(super) use tables;

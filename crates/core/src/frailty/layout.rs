@@ -1,0 +1,140 @@
+//! Clusters in batches of eight, one to a vector lane.
+//!
+//! The rows of a cluster that share a random-effect design row z form a group. The effects meet
+//! the data only through each group's events and summed cumulative hazard.
+
+use std::ops::Range;
+
+use crate::{
+    numerics::{
+        lanes::{self, LANES},
+        sort::Sorter,
+    },
+    sample::Sample,
+};
+
+/// Where each group is kept. Group g of a batch's lane l has the slot `start + 8g + l`; slots
+/// without a group hold zeros.
+#[derive(Debug, Default)]
+pub(super) struct Layout {
+    /// The slots of each batch.
+    pub batches: Vec<Range<usize>>,
+    /// The cluster in each lane of each batch in turn.
+    pub clusters: Vec<u32>,
+    /// By row of the sample: its group's slot.
+    pub slots: Vec<u32>,
+    /// By slot: the number of events.
+    pub events: Vec<f64>,
+    /// By effect and slot: z.
+    pub design: Vec<Vec<f64>>,
+    /// The most groups in any cluster.
+    pub most_groups: usize,
+    sorter: Sorter,
+}
+
+/// How many of a cluster's groups, the first, stand in for all of them in the part of the
+/// information that is not linear in the effects.
+pub(super) fn landmarks(effects: usize) -> usize {
+    2 * effects + 4
+}
+
+impl Layout {
+    pub fn arrange(&mut self, sample: &Sample) {
+        let (design, codes) = (sample.effects.columns(), &sample.clusters.codes);
+        let mut counts = vec![0u32; sample.clusters.len()];
+        let mut last_row = vec![0; counts.len()];
+        let order = self.order_by_design(sample);
+        self.slots.resize(sample.len(), 0);
+        for &row in &order {
+            let (row, cluster) = (row as usize, codes[row as usize] as usize);
+            let previous = std::mem::replace(&mut last_row[cluster], row);
+            let differs = design
+                .iter()
+                .fold(false, |differs, z| differs | (z[row] != z[previous]));
+            counts[cluster] += u32::from(differs | (counts[cluster] == 0));
+            self.slots[row] = counts[cluster] - 1;
+        }
+
+        // Clusters of like size share a batch, so that few slots stay empty.
+        self.clusters.clear();
+        self.clusters.extend(0..counts.len() as u32);
+        self.clusters
+            .sort_by_key(|&cluster| std::cmp::Reverse(counts[cluster as usize]));
+        self.most_groups = counts[self.clusters[0] as usize] as usize;
+        self.batches.clear();
+        let (mut first_slot, mut end) = (vec![0; counts.len()], 0);
+        for batch in self.clusters.chunks(LANES) {
+            batch
+                .iter()
+                .zip(end..)
+                .for_each(|(&cluster, slot)| first_slot[cluster as usize] = slot);
+            let start = end;
+            end += LANES * counts[batch[0] as usize] as usize;
+            self.batches.push(start..end);
+        }
+
+        self.events = vec![0.0; end];
+        self.design = vec![vec![0.0; end]; design.len()];
+        let landmarks = landmarks(design.len());
+        for (row, slot) in self.slots.iter_mut().enumerate() {
+            let cluster = codes[row] as usize;
+            let group = landmarks_first(*slot as usize, counts[cluster] as usize, landmarks);
+            *slot = (first_slot[cluster] + LANES * group) as u32;
+            self.events[*slot as usize] += sample.status[row];
+        }
+        for (by_slot, by_row) in self.design.iter_mut().zip(design) {
+            self.slots
+                .iter()
+                .zip(by_row)
+                .for_each(|(&slot, &z)| by_slot[slot as usize] = z);
+        }
+    }
+
+    /// An order of the rows in which equal design rows are neighbours.
+    fn order_by_design(&mut self, sample: &Sample) -> Vec<u32> {
+        let mut keys = vec![0.0; sample.len()];
+        for (index, z) in sample.effects.columns().iter().enumerate() {
+            lanes::add_scaled(&mut keys, libm::exp(index as f64 / 7.0), z);
+        }
+        let lowest = keys
+            .iter()
+            .fold(0.0, |low: f64, &key| if key < low { key } else { low });
+        keys.iter_mut().for_each(|key| *key += 1.0 - lowest);
+        let mut order = Vec::new();
+        self.sorter.order(&keys, &mut order);
+        order
+    }
+
+    /// The number of slots.
+    pub fn len(&self) -> usize {
+        self.events.len()
+    }
+}
+
+/// Renumbers `groups` sorted groups so that `landmarks` evenly spread ones come first.
+fn landmarks_first(group: usize, groups: usize, landmarks: usize) -> usize {
+    if groups <= landmarks {
+        return group;
+    }
+    let marks_before = |group: usize| (group * (landmarks - 1)).div_ceil(groups - 1);
+    let before = marks_before(group);
+    if group == groups - 1 || marks_before(group + 1) > before {
+        before
+    } else {
+        landmarks + group - before
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn renumbering_is_a_permutation() {
+        for groups in 1..60 {
+            let mut numbers: Vec<_> = (0..groups)
+                .map(|g| super::landmarks_first(g, groups, 8))
+                .collect();
+            numbers.sort_unstable();
+            assert!(numbers.into_iter().eq(0..groups), "{groups}");
+        }
+    }
+}

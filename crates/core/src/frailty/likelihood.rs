@@ -1,0 +1,202 @@
+//! The marginal log-likelihood: a baseline family joined to a law of the effects.
+//!
+//! Its parameters are those of the [`Hazard`], then the entries of L.
+
+use super::{
+    covariance::Covariance,
+    effects::{Effects, Integral, Known, Points},
+    gamma::Gamma,
+    gaussian::gaussian,
+    hazard::{Hazard, Jumps},
+    layout::Layout,
+};
+use crate::{
+    FrailtyLaw,
+    numerics::{
+        linalg::{Matrix, Vector},
+        newton::{Maximum, Newton, Objective},
+        stream::Stream,
+    },
+};
+
+/// One data set and model, ready for any algorithm.
+pub(super) struct Problem<'a> {
+    pub layout: &'a Layout,
+    pub hazard: &'a mut dyn Hazard,
+    pub law: FrailtyLaw,
+    /// The number of the hazard's parameters.
+    pub fixed: usize,
+    pub stream: Stream,
+}
+
+/// Receives the hazard and the parameters after each iteration, with the log-likelihood or NaN.
+pub(super) type Trace<'a> = &'a mut dyn FnMut(&dyn Hazard, &[f64], f64);
+
+pub(super) struct Likelihood<'a> {
+    effects: Box<dyn Effects + 'a>,
+    /// Of the last evaluation.
+    pub integral: Integral,
+    /// Of the last evaluation.
+    pub jumps: Jumps,
+}
+
+impl<'a> Likelihood<'a> {
+    /// With the problem's law of the effects, integrated at `points`.
+    pub fn marginal(
+        problem: &mut Problem<'_>,
+        covariance: &Covariance,
+        points: Points,
+        log_jumps: Vec<f64>,
+    ) -> Self {
+        let mut effects = match problem.law {
+            FrailtyLaw::Gamma => Box::new(Gamma::new(problem.layout, problem.stream.split())),
+            _ => gaussian(covariance, problem.layout, problem.stream.split()),
+        };
+        effects.use_points(points);
+        Self {
+            effects,
+            integral: Integral::default(),
+            jumps: Jumps::still(log_jumps),
+        }
+    }
+
+    /// With known values of exp η, by slot.
+    pub fn conditional(weights: &'a [f64], log_jumps: Vec<f64>) -> Self {
+        Self {
+            effects: Box::new(Known(weights)),
+            integral: Integral::default(),
+            jumps: Jumps::still(log_jumps),
+        }
+    }
+
+    pub fn use_points(&mut self, points: Points) {
+        self.effects.use_points(points);
+    }
+
+    /// The E-step: fills `integral`, and returns the log-likelihood.
+    pub fn integrate(&mut self, problem: &mut Problem<'_>, at: &[f64], log_jumps: Vec<f64>) -> f64 {
+        let (fixed, random) = at.split_at(problem.fixed);
+        let events = problem.hazard.expose(fixed, &log_jumps);
+        self.jumps.logs = log_jumps;
+        at.clone_into(&mut self.jumps.parameters);
+        let terms = problem.hazard.terms();
+        terms.sum_exposures(problem.layout);
+        self.effects
+            .integrate(problem.layout, &terms.exposure, random, &mut self.integral);
+        events + self.integral.loglik
+    }
+
+    /// After [`integrate`](Self::integrate): the gradient and the information's lower triangle.
+    pub fn differentiate(
+        &mut self,
+        problem: &mut Problem<'_>,
+        gradient: &mut Vector,
+        information: &mut Matrix,
+    ) {
+        problem
+            .hazard
+            .terms()
+            .differentiate(problem.layout, &self.integral, gradient, information);
+        problem.hazard.finish(
+            problem.layout,
+            &self.integral,
+            gradient,
+            information,
+            &mut self.jumps,
+        );
+    }
+
+    /// Climbs by Newton's method, leaving the parameter `held` as it starts.
+    pub fn maximise(
+        &mut self,
+        problem: &mut Problem<'_>,
+        start: Vec<f64>,
+        held: Option<usize>,
+        tolerance: f64,
+        trace: Trace<'_>,
+    ) -> Maximum {
+        let newton = Newton {
+            tolerance,
+            max_step: if start.len() > problem.fixed {
+                1.0
+            } else {
+                5.0
+            },
+            ..Newton::default()
+        };
+        let anchor = self.jumps.clone();
+        let mut profile = Profile {
+            likelihood: self,
+            problem,
+            anchor,
+            held,
+            tolerance,
+            trace,
+        };
+        let maximum = newton.maximise(&mut profile, start);
+        self.jumps = profile.anchor;
+        maximum
+    }
+
+    /// The log-likelihood at `at`, with the jumps at their best.
+    pub fn value(&mut self, problem: &mut Problem<'_>, at: &[f64]) -> f64 {
+        let anchor = self.jumps.clone();
+        let mut profile = Profile {
+            likelihood: self,
+            problem,
+            anchor,
+            held: None,
+            tolerance: 0.1,
+            trace: &mut |_, _, _| {},
+        };
+        profile.evaluate(
+            at,
+            &mut Vector::zeros(at.len()),
+            &mut Matrix::zeros(at.len(), at.len()),
+        )
+    }
+}
+
+/// The log-likelihood with any jumps maximised out.
+struct Profile<'a, 'l, 'p> {
+    likelihood: &'a mut Likelihood<'l>,
+    problem: &'a mut Problem<'p>,
+    /// The jumps at the last accepted point.
+    anchor: Jumps,
+    held: Option<usize>,
+    tolerance: f64,
+    trace: Trace<'a>,
+}
+
+impl Objective for Profile<'_, '_, '_> {
+    fn evaluate(&mut self, at: &[f64], gradient: &mut Vector, information: &mut Matrix) -> f64 {
+        let mut log_jumps = self.anchor.moved(1.0, at);
+        for _ in 0..50 {
+            let value = self.likelihood.integrate(self.problem, at, log_jumps);
+            self.likelihood
+                .differentiate(self.problem, gradient, information);
+            // The jumps need to be only much nearer their best than the parameters are to theirs.
+            let remaining: f64 = (0..at.len())
+                .map(|k| gradient[k] * gradient[k] / information[(k, k)].abs().max(1.0))
+                .sum();
+            let gain = self.likelihood.jumps.gain;
+            if !value.is_finite() || gain <= (0.1 * remaining).max(self.tolerance * self.tolerance)
+            {
+                if let Some(held) = self.held {
+                    gradient[held] = 0.0;
+                    information.fill_row(held, 0.0);
+                    information.fill_column(held, 0.0);
+                    information[(held, held)] = 1.0;
+                }
+                return value + gain;
+            }
+            log_jumps = self.likelihood.jumps.moved(1.0, at);
+        }
+        f64::NAN
+    }
+
+    fn accepted(&mut self, _iteration: u32, at: &[f64], value: f64) {
+        self.anchor.clone_from(&self.likelihood.jumps);
+        (self.trace)(self.problem.hazard, at, value);
+    }
+}

@@ -1,0 +1,317 @@
+//! The parts that SAEM and Monte Carlo EM share: a simulated E-step and an accelerated M-step.
+
+use super::{
+    covariance::Covariance,
+    effects::{Chains, Points},
+    likelihood::{Likelihood, Problem, Trace},
+    solution::{Position, Solution, most_points},
+};
+use crate::numerics::linalg::{Matrix, Vector, ascent_step, pseudo_variances};
+
+const MOST_EFFECTS: usize = 20;
+const MOST_DRAWS: usize = 4096;
+
+pub(super) fn check_effects(effects: usize) -> Result<(), String> {
+    if effects > MOST_EFFECTS {
+        return Err(format!(
+            "a cluster may have {MOST_EFFECTS} random effects, and the formula has {effects}"
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn check_draws(chains: usize, sweeps: usize) -> Result<(), String> {
+    if !(1..=MOST_DRAWS).contains(&chains.saturating_mul(sweeps)) {
+        return Err(format!(
+            "`chains` times `sweeps` must be between 1 and {MOST_DRAWS}"
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn check_tolerance(tolerance: f64) -> Result<(), String> {
+    if (0.0..=1.0).contains(&tolerance) {
+        Ok(())
+    } else {
+        Err("`tolerance` must be between 0 and 1".into())
+    }
+}
+
+/// The score and the information of the marginal likelihood, as the chains estimate them.
+#[derive(Clone)]
+pub(super) struct Derivatives {
+    pub gradient: Vector,
+    pub information: Matrix,
+}
+
+impl Derivatives {
+    pub fn zeros(size: usize) -> Self {
+        Self {
+            gradient: Vector::zeros(size),
+            information: Matrix::zeros(size, size),
+        }
+    }
+
+    /// Moves `weight` of the way to `other`.
+    pub fn blend(&mut self, other: &Self, weight: f64) {
+        self.gradient.axpy(weight, &other.gradient, 1.0 - weight);
+        self.information += (&other.information - &self.information) * weight;
+    }
+}
+
+/// The M-step, with Louis' acceleration: to the top of the quadratic that the derivatives give.
+pub(super) struct Step {
+    pub change: Vector,
+    /// Its length in standard errors; infinite where the quadratic has no top.
+    pub length: f64,
+}
+
+impl Step {
+    pub fn new(gradient: &Vector, information: &Matrix) -> Option<Self> {
+        let (change, has_top) = ascent_step(information, gradient)?;
+        let length = if has_top {
+            change.dot(gradient).sqrt()
+        } else {
+            f64::INFINITY
+        };
+        change
+            .iter()
+            .all(|change| change.is_finite())
+            .then_some(Self { change, length })
+    }
+}
+
+/// Chains, and the parameters that they are running at.
+pub(super) struct Run<'a, 'p> {
+    pub problem: &'a mut Problem<'p>,
+    covariance: &'a Covariance,
+    pub likelihood: Likelihood<'static>,
+    pub position: Position,
+    pub iterations: u32,
+    chains: Chains,
+    /// The sum of acceptance rates times draws, and of draws.
+    accepted: f64,
+    draws: f64,
+    trace: Trace<'a>,
+}
+
+impl<'a, 'p> Run<'a, 'p> {
+    pub fn new(
+        problem: &'a mut Problem<'p>,
+        covariance: &'a Covariance,
+        start: Position,
+        chains: Chains,
+        trace: Trace<'a>,
+    ) -> Self {
+        let mut likelihood =
+            Likelihood::marginal(problem, covariance, Points::Chains(chains), Vec::new());
+        likelihood.integral.wants_moments = chains.plain;
+        trace(problem.hazard, &start.parameters, f64::NAN);
+        Self {
+            problem,
+            covariance,
+            likelihood,
+            position: start,
+            iterations: 0,
+            chains,
+            accepted: 0.0,
+            draws: 0.0,
+            trace,
+        }
+    }
+
+    /// The most sweeps that one call may ask for.
+    pub fn most_sweeps(&self) -> usize {
+        (most_points(self.problem).min(MOST_DRAWS) / self.chains.chains).max(1)
+    }
+
+    /// Runs each chain for `sweeps`, leaving the averages in `likelihood.integral`.
+    pub fn simulate(&mut self, sweeps: usize) {
+        let chains = Chains {
+            sweeps: sweeps.min(self.most_sweeps()),
+            ..self.chains
+        };
+        self.likelihood.use_points(Points::Chains(chains));
+        self.likelihood.integrate(
+            self.problem,
+            &self.position.parameters,
+            self.position.log_jumps.clone(),
+        );
+        let draws = (chains.chains * chains.sweeps) as f64;
+        self.accepted += draws * self.likelihood.integral.acceptance;
+        self.draws += draws;
+    }
+
+    /// [`simulate`](Self::simulate), and the derivatives that follow; `None` if they overflow.
+    pub fn differentiate(&mut self, sweeps: usize) -> Option<Derivatives> {
+        self.simulate(sweeps);
+        let mut derivatives = Derivatives::zeros(self.position.parameters.len());
+        let Derivatives {
+            gradient,
+            information,
+        } = &mut derivatives;
+        self.likelihood
+            .differentiate(self.problem, gradient, information);
+        information.fill_upper_triangle_with_lower_triangle();
+        gradient
+            .iter()
+            .chain(information.iter())
+            .all(|value| value.is_finite())
+            .then_some(derivatives)
+    }
+
+    /// Takes `gain` of `step`, or less where the quadratic cannot be trusted so far.
+    pub fn advance(&mut self, step: &Step, gain: f64) {
+        let (at, hazard) = (&mut self.position.parameters, &mut *self.problem.hazard);
+        let reach = |k: usize| {
+            if k < self.problem.fixed {
+                hazard.reach(k, at[k])
+            } else {
+                (0.5 * at[k].abs()).max(0.15)
+            }
+        };
+        let fraction = (0..at.len()).fold(gain, |fraction, k| {
+            fraction.min(reach(k) / step.change[k].abs())
+        });
+        at.iter_mut()
+            .zip(&step.change)
+            .for_each(|(value, change)| *value += fraction * change);
+        self.position.log_jumps = self.likelihood.jumps.moved(gain, at);
+        self.count_iteration();
+    }
+
+    pub fn count_iteration(&mut self) {
+        self.iterations += 1;
+        (self.trace)(self.problem.hazard, &self.position.parameters, f64::NAN);
+    }
+
+    /// Whole steps, for `count` iterations or else until two in a row are short. Returns `false` if
+    /// the numbers overflow.
+    pub fn burn_in(&mut self, sweeps: usize, count: Option<u32>) -> bool {
+        let mut short = 0;
+        for _ in 0..count.unwrap_or(50) {
+            let Some(step) = self
+                .differentiate(sweeps)
+                .and_then(|found| Step::new(&found.gradient, &found.information))
+            else {
+                return false;
+            };
+            short = if step.length < 1.0 + 0.2 * (step.change.len() as f64).sqrt()
+                && self.likelihood.jumps.gain < 1.0
+            {
+                short + 1
+            } else {
+                0
+            };
+            self.advance(&step, 1.0);
+            if count.is_none() && short == 2 {
+                break;
+            }
+        }
+        true
+    }
+
+    /// Ends at `parameters`. A chain cannot give the log-likelihood, so that alone is found by
+    /// quadrature, or for more than three effects by importance sampling.
+    pub fn finish(
+        self,
+        parameters: Vec<f64>,
+        information: Matrix,
+        error: f64,
+        trouble: Option<String>,
+    ) -> Solution {
+        let most = most_points(self.problem);
+        let points = match self.covariance.effects {
+            1 => Points::Nodes(13),
+            2 => Points::Nodes(7),
+            3 if most >= 125 => Points::Nodes(5),
+            _ => Points::Importance {
+                seed: self.problem.stream.seed(),
+                count: most.min(256),
+            },
+        };
+        let log_jumps = self.likelihood.jumps.moved(1.0, &parameters);
+        let mut exact = Likelihood::marginal(self.problem, self.covariance, points, log_jumps);
+        let loglik = exact.value(self.problem, &parameters);
+        Solution {
+            position: Position {
+                log_jumps: exact.jumps.moved(1.0, &parameters),
+                parameters,
+            },
+            information,
+            loglik,
+            precision_sums: self.likelihood.integral.precision_sums,
+            iterations: self.iterations,
+            trouble,
+            follow_up: (points, loglik),
+            diagnostics: vec![
+                ("acceptance_rate".into(), self.accepted / self.draws),
+                ("draws".into(), self.draws),
+                ("monte_carlo_error".into(), error),
+            ],
+        }
+    }
+
+    /// Ends without an answer.
+    pub fn overflowed(self) -> Solution {
+        let (parameters, size) = (
+            self.position.parameters.clone(),
+            self.position.parameters.len(),
+        );
+        self.finish(
+            parameters,
+            Matrix::zeros(size, size),
+            f64::NAN,
+            Some("the estimates grew until the hazard overflowed".into()),
+        )
+    }
+}
+
+/// A running weighted mean and variance of noisy estimates of the maximum.
+pub(super) struct Average {
+    pub mean: Vector,
+    variance: Vector,
+    /// The sum of the squared weights.
+    concentration: f64,
+}
+
+impl Average {
+    pub fn new(size: usize) -> Self {
+        Self {
+            mean: Vector::zeros(size),
+            variance: Vector::zeros(size),
+            concentration: 0.0,
+        }
+    }
+
+    /// Gives `weight` to the end of `step` from `at`, and the rest to those before.
+    pub fn add(&mut self, at: &[f64], step: &Step, weight: f64) {
+        for (k, (at, change)) in at.iter().zip(&step.change).enumerate() {
+            let deviation = at + change - self.mean[k];
+            self.mean[k] += weight * deviation;
+            self.variance[k] = (1.0 - weight) * (self.variance[k] + weight * deviation * deviation);
+        }
+        self.concentration = (1.0 - weight) * (1.0 - weight) * self.concentration + weight * weight;
+    }
+
+    /// The largest Monte Carlo error of the mean, in standard errors.
+    pub fn error(&self, information: &Matrix) -> f64 {
+        let Some(errors) = pseudo_variances(information) else {
+            return f64::INFINITY;
+        };
+        (self.variance.component_div(&errors).max() * self.concentration
+            / (1.0 - self.concentration))
+            .sqrt()
+    }
+}
+
+/// Why an answer with this Monte Carlo error has not converged. A run that ends at its limit
+/// still counts if the error adds at most 4% to the variance of the estimates.
+pub(super) fn too_noisy(error: f64, tolerance: f64) -> Option<String> {
+    let settled = error <= tolerance.max(0.2);
+    (!settled).then(|| {
+        format!(
+            "the Monte Carlo error is still {error:.2} standard errors; allow more `iterations`"
+        )
+    })
+}

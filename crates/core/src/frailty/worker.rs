@@ -1,0 +1,137 @@
+//! The steps of a fit that do not depend on the algorithm.
+
+use super::{
+    covariance::Covariance,
+    hazard::{Breslow, Hazard, Parametric},
+    inference::Report,
+    layout::Layout,
+    likelihood::{Likelihood, Problem},
+    settings::Start,
+    solution::{Algorithm, Position},
+    units::Units,
+};
+use crate::{
+    Baseline, Fit, FitError, FrailtyLaw, Name, Status, Task, Worker,
+    numerics::{newton::Stop, stream::Stream},
+    sample::{MissingStrata, Sample},
+};
+
+struct FrailtyWorker<A> {
+    algorithm: A,
+    start: Start,
+    sample: Sample,
+    layout: Layout,
+    parametric: Parametric,
+    breslow: Breslow,
+}
+
+pub(super) fn worker(algorithm: impl Algorithm + 'static, start: Start) -> Box<dyn Worker> {
+    Box::new(FrailtyWorker {
+        algorithm,
+        start,
+        sample: Sample::default(),
+        layout: Layout::default(),
+        parametric: Parametric::default(),
+        breslow: Breslow::default(),
+    })
+}
+
+impl<A: Algorithm> Worker for FrailtyWorker<A> {
+    fn fit(&mut self, task: &mut Task<'_>) -> Result<Fit, FitError> {
+        let Self { sample, layout, .. } = self;
+        let Some(random) = &task.model.formula.random else {
+            return Err(FitError::Setup("the model has no random effect".into()));
+        };
+        sample.load(task.model, task.data, MissingStrata::Drop, &[])?;
+        if sample.clusters.len() < 2 {
+            return Err(FitError::Data(format!(
+                "`{}` names only one cluster",
+                random.cluster
+            )));
+        }
+        layout.arrange(sample);
+        let mut fit = sample.empty_fit(task.details);
+        let hazard: &mut dyn Hazard = if task.model.baseline == Baseline::Unspecified {
+            self.breslow.load(sample, layout);
+            &mut self.breslow
+        } else {
+            self.parametric.load(&task.model.baseline, sample, layout)?;
+            if task.model.baseline == Baseline::Piecewise(Vec::new()) {
+                let cuts = (1..).zip(self.parametric.cuts());
+                fit.diagnostics
+                    .extend(cuts.map(|(number, &cut)| (Name::from(format!("cut.{number}")), cut)));
+            }
+            &mut self.parametric
+        };
+        let (parameters, log_jumps) = hazard.start();
+        let law = task.model.frailty.unwrap_or(FrailtyLaw::Lognormal);
+        let mut problem = Problem {
+            layout,
+            hazard,
+            law,
+            fixed: parameters.len(),
+            stream: Stream::new(task.seed),
+        };
+        let covariance = Covariance::new(&sample.effect_blocks);
+        let units = Units::new(sample, &covariance, law, problem.fixed);
+
+        // Effects cannot stop a coefficient that grows without end, so the fit without them, which
+        // gives the start and the smallest model to test against, also finds monotone likelihood.
+        let ones = vec![1.0; layout.len()];
+        let mut independent = Likelihood::conditional(&ones, log_jumps);
+        let without = independent.maximise(&mut problem, parameters, None, 0.01, &mut |_, _, _| {});
+        match &without.stop {
+            Stop::Converged => {}
+            Stop::Diverged(growing) => {
+                let name = sample
+                    .fixed
+                    .names
+                    .get(growing[0])
+                    .map_or("the baseline".into(), |name| format!("`{name}`"));
+                let message = format!("the likelihood rises without end in {name}");
+                return Ok(Fit {
+                    status: Status::Diverged,
+                    message,
+                    ..fit
+                });
+            }
+            _ => {
+                let message =
+                    "the model has no finite estimates even without its random effects".into();
+                return Ok(Fit {
+                    status: Status::NotConverged,
+                    message,
+                    ..fit
+                });
+            }
+        }
+        let start = Position {
+            log_jumps: independent.jumps.moved(1.0, &without.at),
+            parameters: units.start(without.at, &self.start)?,
+        };
+
+        let (mut observer, mut iteration) = (task.observer.take(), 0);
+        let mut trace = |hazard: &dyn Hazard, at: &[f64], loglik: f64| {
+            if let Some(observer) = &mut observer {
+                let points = units
+                    .points(hazard, at, task)
+                    .into_iter()
+                    .map(|point| (point.name, point.estimate));
+                let loglik = (!loglik.is_nan()).then(|| ("loglik".into(), loglik));
+                observer.iteration(iteration, &points.chain(loglik).collect::<Vec<_>>());
+                iteration += 1;
+            }
+        };
+        let solution = self
+            .algorithm
+            .solve(&mut problem, &covariance, start, &mut trace);
+        task.observer = observer;
+        let report = Report {
+            task,
+            units: &units,
+            profiles: A::PROFILES,
+            loglik_without_effects: without.value,
+        };
+        Ok(report.complete(fit, &mut problem, solution?))
+    }
+}
