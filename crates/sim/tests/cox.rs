@@ -2,11 +2,16 @@
 
 mod reference;
 
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+};
+
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use proptest::prelude::*;
 use serde_json::json;
 use survmc_core::{
-    Fit, Formula, Frame, Method, Status, Task,
+    Column, Fit, Formula, Frame, Method, Status, Task,
     cox::{Cox, Ties},
     fit,
     penalised::Penalised,
@@ -220,7 +225,7 @@ proptest! {
                 _ => {}
             }
         }
-        split.columns.push(survmc_core::Column::numbers("start", cuts.iter().map(|_| 0.0).chain(cuts.clone())));
+        split.columns.push(Column::numbers("start", cuts.iter().map(|_| 0.0).chain(cuts.clone())));
         for (method, formula) in methods() {
             let whole = fit(&*method, formula, &data).unwrap();
             let parts = fit(&*method, &format!("Surv(start, time, status) ~ {formula}"), &split).unwrap();
@@ -250,5 +255,69 @@ fn a_worker_gives_the_same_bits_after_other_fits_and_without_details() {
             numbers(&reused),
             numbers(&fit(&*method, formula, &data).unwrap())
         );
+    }
+}
+
+#[test]
+#[ignore = "needs R with survival"]
+fn cox_matches_coxph_with_ties_strata_late_entry_and_clusters_at_once() {
+    let mut data = trial(3);
+    change(&mut data, "time", |time| (time / 20.0).ceil());
+    let entries = data
+        .values("time")
+        .unwrap()
+        .iter()
+        .zip(0..)
+        .map(|(time, row)| (time * f64::from(row % 3) / 3.0).floor());
+    data.columns.push(Column::numbers("start", entries));
+    let columns: Vec<String> = data
+        .columns
+        .iter()
+        .map(|column| format!("{} = c({:?})", column.name, column.values).replace(['[', ']'], "\n"))
+        .collect();
+    for (ties, word) in [(Ties::Efron, "efron"), (Ties::Breslow, "breslow")] {
+        let formula = "Surv(start, time, status) ~ x * w + strata(stratum) + cluster(cluster)";
+        let script = format!(
+            "library(survival)
+            data <- data.frame({})
+            fit <- coxph({formula}, data, ties = '{word}')
+            curves <- survfit(fit, data.frame(x = 0, w = 0), censor = FALSE)
+            cat(sprintf('%.12f', c(rbind(coef(fit), sqrt(diag(vcov(fit)))), fit$loglik[2], curves$cumhaz)))\n",
+            columns.join(",").replace(", ", ",\n")
+        );
+        let mut r = Command::new("Rscript")
+            .arg("-")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        r.stdin
+            .take()
+            .unwrap()
+            .write_all(script.as_bytes())
+            .unwrap();
+        let printed = String::from_utf8(r.wait_with_output().unwrap().stdout).unwrap();
+        let expected: Vec<f64> = printed
+            .split_whitespace()
+            .map(|word| word.parse().unwrap())
+            .collect();
+
+        let fit = fit(&Cox { ties }, formula, &data).unwrap();
+        let mut found: Vec<f64> = fit
+            .estimates
+            .iter()
+            .flat_map(|e| [e.estimate, e.se])
+            .chain(fit.loglik)
+            .collect();
+        found.extend(
+            fit.details
+                .unwrap()
+                .baseline
+                .unwrap()
+                .values("cumhaz")
+                .unwrap(),
+        );
+        assert_eq!(found.len(), expected.len());
+        assert_abs_diff_eq!(found[..], expected[..], epsilon = 1e-6);
     }
 }
