@@ -10,7 +10,7 @@ use super::{
 };
 use crate::summary::{
     Measure, Value, quantile, significant,
-    statistics::{Moments, mean, square},
+    statistics::{Moments, square},
 };
 
 /// Changes of less than this many standard deviations are rounding.
@@ -159,7 +159,7 @@ impl Comparison<'_> {
         let moves = self
             .pairs(quantity)
             .map(|(number, before, now)| (number, (now - before) / unit));
-        let shift = mean(moves.clone().map(|(_, step)| step));
+        let shift = Moments::of(moves.clone().map(|(_, step)| step)).mean();
         let sizes = moves.clone().map(|(_, step)| step.abs());
         let largest = sizes.clone().fold(f64::NAN, f64::max);
         let typical = self.typical_move(Quantity::Estimate);
@@ -219,13 +219,16 @@ impl Comparison<'_> {
     fn spread(&self) -> Option<String> {
         let unit = self.before.unit();
         let pairs = self.pairs(Quantity::Estimate);
-        let centre = Moments::of(pairs.clone().map(|(_, before, now)| (before + now) / 2.0)).mean;
+        let centre = Moments::of(pairs.clone().map(|(_, before, now)| (before + now) / 2.0))
+            .mean()
+            .value;
         let squared = |estimate: f64| square((estimate - centre) / unit);
-        let growth = mean(
+        let growth = Moments::of(
             pairs
                 .clone()
                 .map(|(_, before, now)| squared(now) - squared(before)),
-        );
+        )
+        .mean();
         let moves = pairs.map(|(number, before, now)| (number, (now - before) / unit));
         let has_moved = moves.clone().any(|(_, step)| step.abs() > TOLERANCE);
         (has_moved && self.is_real(growth, 2.0 * TOLERANCE)).then(|| {

@@ -120,7 +120,7 @@ pub struct ScenarioSummary {
 pub fn summarise(scenario: &[Series], settings: &Settings) -> Vec<Performance> {
     let by_method = by_method(scenario);
     let attempts: IndexMap<&str, usize> = (by_method.iter())
-        .map(|(method, series)| (*method, replications(series, |_| true).len()))
+        .map(|(method, series)| (*method, attempted(series.iter().copied()).len()))
         .collect();
     let left_out = left_out(scenario, settings);
     let reference = (settings.reference.as_deref()).or(by_method.keys().next().copied());
@@ -140,10 +140,9 @@ pub fn summarise(scenario: &[Series], settings: &Settings) -> Vec<Performance> {
         .collect()
 }
 
-/// The replications in which some of these series has a wanted row, in increasing order.
-fn replications(series: &[&Series], wanted: impl Fn(&Row) -> bool) -> Vec<u32> {
-    let rows = series.iter().map(|series| series.rows().filter(&wanted));
-    union(rows.map(|rows| rows.map(|row| row.replication)))
+/// The replications in which some of these series has a row, in increasing order.
+fn attempted<'a>(series: impl Iterator<Item = &'a Series>) -> Vec<u32> {
+    union(series.map(|series| series.replications().iter().copied()))
 }
 
 fn union(lists: impl Iterator<Item = impl Iterator<Item = u32>>) -> Vec<u32> {
@@ -171,13 +170,12 @@ pub fn left_out(scenario: &[Series], settings: &Settings) -> Vec<u32> {
     if !settings.common_replications {
         return Vec::new();
     }
-    let all = union(
-        scenario
-            .iter()
-            .map(|series| series.replications().iter().copied()),
-    );
+    let all = attempted(scenario.iter());
     union(by_method(scenario).values().map(|series| {
-        let counted = replications(series, Row::counts);
+        let rows = series
+            .iter()
+            .map(|series| series.rows().filter(Row::counts));
+        let counted = union(rows.map(|rows| rows.map(|row| row.replication)));
         (all.iter().copied()).filter(move |each| counted.binary_search(each).is_err())
     }))
 }

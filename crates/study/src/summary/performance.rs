@@ -1,10 +1,14 @@
 //! Which statistic of which rows each measure is.
+//!
+//! A first pass over the rows finds means and variances. A second finds the errors of their
+//! ratios from the spread of influence values, so none assumes normal estimates. Only the median
+//! needs a copy of a column.
 
 use survmc_core::Name;
 
 use super::{
     Measure, Row, Series, Settings, Value,
-    statistics::{self, Moments, square},
+    statistics::{Moments, Share, excess, median, root, square, standard_deviation},
 };
 
 /// How one method did on one parameter in one scenario.
@@ -42,26 +46,55 @@ pub(super) struct Subject<'a> {
     pub settings: &'a Settings,
 }
 
+/// What the first pass gathers.
+#[derive(Default)]
+struct Sums {
+    usable: u64,
+    for_median: Vec<f64>,
+    estimates: Moments,
+    deviations: Moments,
+    errors: Moments,
+    squared_errors: Moments,
+    relative_errors: Moments,
+    variances: Moments,
+    widths: Moments,
+    covered: Share,
+    rejected: Share,
+}
+
 impl Subject<'_> {
     pub fn performance(&self) -> Performance {
         let mut truths = self
             .series
-            .rows()
-            .map(|row| row.truth)
+            .truths()
+            .iter()
             .filter(|truth| truth.is_finite());
-        let first = truths.next().unwrap_or(f64::NAN);
-        let varies = truths.any(|truth| truth != first);
-        let truth = if varies { f64::NAN } else { first };
+        let first = truths.next().copied().unwrap_or(f64::NAN);
+        let truth_varies = truths.any(|&truth| truth != first);
+        let truth = if truth_varies { f64::NAN } else { first };
 
-        let mut measures = Vec::new();
-        self.accuracy(&mut measures);
-        self.precision(varies, &mut measures);
-        self.comparison(varies, &mut measures);
-        let usable = self.series.rows().filter(Row::counts).count() as u64;
-        measures.push((
-            Measure::Convergence,
-            statistics::share_of(usable, self.attempts),
-        ));
+        let sums = self.first_pass(truth_varies);
+        let mut measures = self.second_pass(&sums, truth_varies).to_vec();
+        measures.extend(self.comparison(truth_varies).into_iter().flatten());
+        let usable = Share {
+            hits: sums.usable,
+            n: self.attempts,
+        };
+        measures.extend([
+            (Measure::Mean, sums.estimates.mean()),
+            (Measure::Median, median(sums.for_median)),
+            (Measure::Bias, sums.errors.mean()),
+            (Measure::Mse, sums.squared_errors.mean()),
+            (Measure::Rmse, root(sums.squared_errors.mean())),
+            (Measure::ModelSe, root(sums.variances.mean())),
+            (Measure::Coverage, sums.covered.value()),
+            (Measure::IntervalWidth, sums.widths.mean()),
+            (Measure::Power, sums.rejected.value()),
+            (Measure::Convergence, usable.value()),
+        ]);
+        if sums.relative_errors.n == sums.errors.n {
+            measures.push((Measure::RelativeBias, sums.relative_errors.mean()));
+        }
         measures.retain(|(_, found)| found.n > 0 && !found.value.is_nan());
         measures.sort_by_key(|(measure, _)| *measure);
 
@@ -75,107 +108,130 @@ impl Subject<'_> {
         }
     }
 
+    #[inline(always)]
     fn keeps(&self, row: &Row) -> bool {
-        row.counts() && self.left_out.binary_search(&row.replication).is_err()
+        row.counts()
+            && (self.left_out.is_empty() || self.left_out.binary_search(&row.replication).is_err())
     }
 
-    fn rows(&self) -> impl Iterator<Item = Row> + Clone {
-        self.series.rows().filter(|row| self.keeps(row))
-    }
-
-    /// Where the estimates lie, and how far from the truth.
-    fn accuracy(&self, measures: &mut Vec<(Measure, Value)>) {
-        let estimates = self.rows().map(|row| row.estimate);
-        let judged = self.rows().filter(|row| row.truth.is_finite());
-        let errors = judged.clone().map(|row| row.estimate - row.truth);
-        let mse = statistics::mean(errors.clone().map(square));
-        let intervals = judged.clone().filter(Row::has_interval);
-        measures.extend([
-            (Measure::Mean, statistics::mean(estimates.clone())),
-            (Measure::Median, statistics::median(estimates)),
-            (Measure::Bias, statistics::mean(errors.clone())),
-            (
-                Measure::StandardisedBias,
-                statistics::standardised_mean(errors),
-            ),
-            (Measure::Mse, mse),
-            (Measure::Rmse, statistics::root(mse)),
-            (
-                Measure::Coverage,
-                statistics::share(intervals.map(|row| row.covers(row.truth))),
-            ),
-        ]);
-        if judged.clone().all(|row| row.truth != 0.0) {
-            let relative = judged.map(|row| (row.estimate - row.truth) / row.truth);
-            measures.push((Measure::RelativeBias, statistics::mean(relative)));
-        }
-    }
-
-    /// How much the estimates vary, and whether standard errors, intervals and tests know it.
-    fn precision(&self, truth_varies: bool, measures: &mut Vec<(Measure, Value)>) {
-        let origin = move |row: &Row| origin(row, truth_varies);
-        let placed = self.rows().filter(move |row| origin(row).is_finite());
-        let deviation = move |row: Row| row.estimate - origin(&row);
-        let deviations = placed.clone().map(deviation);
-        let moments = Moments::of(deviations.clone());
-
-        let se = |row: Row| if row.se.is_finite() { row.se } else { f64::NAN };
-        let variances = placed.clone().map(se).filter(|se| !se.is_nan()).map(square);
-        let model_se = statistics::root(statistics::mean(variances));
-        let with_se = placed.clone().map(move |row| (deviation(row), se(row)));
-        let relative_error = statistics::relative_error_of_se(with_se, moments, model_se);
-
-        let intervals = placed.filter(Row::has_interval);
-        let centred = intervals.map(|row| row.covers(origin(&row) + moments.mean));
-        let widths = self
-            .rows()
-            .filter(Row::has_interval)
-            .map(|row| row.upper - row.lower);
+    fn first_pass(&self, truth_varies: bool) -> Sums {
         // 1 − 0.95 is a little above 0.05, and 1 − 0.9 a little below 0.1.
         let size = ((1.0 - self.settings.level) * 1e12).round() / 1e12;
-        let p_values = self.rows().map(|row| row.p_value).filter(|p| !p.is_nan());
-        measures.extend([
+        let mut sums = Sums::default();
+        sums.for_median
+            .reserve_exact(self.series.replications().len());
+        for row in self.series.rows() {
+            sums.usable += u64::from(row.counts());
+            if !self.keeps(&row) {
+                continue;
+            }
+            sums.for_median.push(row.estimate);
+            sums.estimates.add(row.estimate);
+            if let Some(origin) = origin(&row, truth_varies) {
+                sums.deviations.add(row.estimate - origin);
+                if row.se.is_finite() {
+                    sums.variances.add(square(row.se));
+                }
+            }
+            if row.truth.is_finite() {
+                let error = row.estimate - row.truth;
+                sums.errors.add(error);
+                sums.squared_errors.add(square(error));
+                if row.truth != 0.0 {
+                    sums.relative_errors.add(error / row.truth);
+                }
+                if row.has_interval() {
+                    sums.covered.add(row.covers(row.truth));
+                }
+            }
+            if row.has_interval() {
+                sums.widths.add(row.upper - row.lower);
+            }
+            if !row.p_value.is_nan() {
+                sums.rejected.add(row.p_value <= size);
+            }
+        }
+        sums
+    }
+
+    fn second_pass(&self, sums: &Sums, truth_varies: bool) -> [(Measure, Value); 4] {
+        let (centre, standardise) = (sums.deviations.mean().value, sums.deviations.standardiser());
+        let standardised_bias = sums.errors.mean().value / sums.errors.sd();
+        let model_variance = sums.variances.mean();
+        // Rows with a standard error stand in for those without.
+        let weight = sums.deviations.n as f64 / model_variance.n as f64;
+
+        let [mut squares, mut on_bias, mut on_se] = [Moments::default(); 3];
+        let mut covered = Share::default();
+        for row in self.series.rows() {
+            let Some(origin) = origin(&row, truth_varies).filter(|_| self.keeps(&row)) else {
+                continue;
+            };
+            let z = standardise(row.estimate - origin);
+            squares.add(square(z));
+            on_bias.add(z - standardised_bias * square(z) / 2.0);
+            let on_model = match row.se.is_finite() {
+                true => weight * (square(row.se) / model_variance.value - 1.0),
+                false => 0.0,
+            };
+            on_se.add((on_model - square(z)) / 2.0);
+            if row.has_interval() {
+                covered.add(row.covers(origin + centre));
+            }
+        }
+        let se_ratio = model_variance.value.sqrt() / sums.deviations.sd();
+        [
+            (
+                Measure::StandardisedBias,
+                Value::new(standardised_bias, on_bias.se(), sums.errors.n),
+            ),
             (
                 Measure::EmpiricalSe,
-                statistics::standard_deviation(deviations, moments),
+                standard_deviation(sums.deviations, squares),
             ),
-            (Measure::ModelSe, model_se),
-            (Measure::RelativeErrorSe, relative_error),
-            (Measure::BiasEliminatedCoverage, statistics::share(centred)),
-            (Measure::IntervalWidth, statistics::mean(widths)),
             (
-                Measure::Power,
-                statistics::share(p_values.map(|p| p <= size)),
+                Measure::RelativeErrorSe,
+                excess(se_ratio, on_se, model_variance.n),
             ),
-        ]);
+            (Measure::BiasEliminatedCoverage, covered.value()),
+        ]
     }
 
     /// The method beside the reference method, on the replications where both count.
-    fn comparison(&self, truth_varies: bool, measures: &mut Vec<(Measure, Value)>) {
-        let Some(reference) = self.reference else {
-            return;
-        };
-        let pairs = self.series.paired_with(reference);
+    fn comparison(&self, truth_varies: bool) -> Option<[(Measure, Value); 2]> {
+        let pairs = self.series.paired_with(self.reference?);
         let pairs = pairs.filter(|(own, other)| self.keeps(own) && other.counts());
-        let differences = pairs
-            .clone()
-            .map(|(own, other)| own.estimate - other.estimate);
-        let deviation = move |row: Row| row.estimate - origin(&row, truth_varies);
-        let deviations = pairs
-            .map(move |(own, other)| (deviation(own), deviation(other)))
-            .filter(|(own, other)| own.is_finite() && other.is_finite());
-        measures.extend([
+        let deviation = |row: &Row| Some(row.estimate - origin(row, truth_varies)?);
+
+        let [mut differences, mut own_spread, mut other_spread] = [Moments::default(); 3];
+        for (own, other) in pairs.clone() {
+            differences.add(own.estimate - other.estimate);
+            if let Some((own, other)) = deviation(&own).zip(deviation(&other)) {
+                own_spread.add(own);
+                other_spread.add(other);
+            }
+        }
+        let (own_z, other_z) = (own_spread.standardiser(), other_spread.standardiser());
+        let influence = Moments::of(pairs.filter_map(|(own, other)| {
+            Some(square(other_z(deviation(&other)?)) - square(own_z(deviation(&own)?)))
+        }));
+        let ratio = other_spread.variance() / own_spread.variance();
+        Some([
             (
                 Measure::RelativePrecision,
-                statistics::variance_gain(deviations),
+                excess(ratio, influence, influence.n),
             ),
-            (Measure::Difference, statistics::mean(differences)),
-        ]);
+            (Measure::Difference, differences.mean()),
+        ])
     }
 }
 
 /// What an estimate's spread is measured from: a truth that moves between replications is no
 /// part of the estimator's variance.
-fn origin(row: &Row, truth_varies: bool) -> f64 {
-    if truth_varies { row.truth } else { 0.0 }
+#[inline(always)]
+fn origin(row: &Row, truth_varies: bool) -> Option<f64> {
+    match truth_varies {
+        true => row.truth.is_finite().then_some(row.truth),
+        false => Some(0.0),
+    }
 }

@@ -25,16 +25,19 @@ pub struct Row {
 
 impl Row {
     /// Whether the row counts in a summary.
+    #[inline]
     pub fn counts(&self) -> bool {
         self.status.is_usable() && self.estimate.is_finite()
     }
 
     /// Whether the row has both ends of an interval; an end may be infinite.
+    #[inline]
     pub fn has_interval(&self) -> bool {
         !self.lower.is_nan() && !self.upper.is_nan()
     }
 
     /// Whether the interval holds `value`, its ends included.
+    #[inline]
     pub fn covers(&self, value: f64) -> bool {
         self.lower <= value && value <= self.upper
     }
@@ -45,6 +48,7 @@ impl Row {
 struct Numbers(Vec<f64>);
 
 impl Numbers {
+    #[inline]
     fn push(&mut self, value: f64, earlier: usize) {
         if let [only] = self.0[..] {
             if only.to_bits() == value.to_bits() {
@@ -55,6 +59,7 @@ impl Numbers {
         self.0.push(value);
     }
 
+    #[inline]
     fn get(&self, index: usize) -> f64 {
         self.0[index.min(self.0.len() - 1)]
     }
@@ -114,8 +119,13 @@ impl Series {
         &self.replication
     }
 
+    /// Each true value at least once.
+    pub(super) fn truths(&self) -> &[f64] {
+        &self.numbers[0].0
+    }
+
     /// The row at a position, from 0.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, index: usize) -> Row {
         let [truth, estimate, se, lower, upper, p_value] = &self.numbers;
         Row {
@@ -137,7 +147,18 @@ impl Series {
 
     /// This series' row and `other`'s, for each replication that both have.
     pub fn paired_with(&self, other: &Self) -> impl Iterator<Item = (Row, Row)> + Clone {
-        pair_by(self.rows(), other.rows(), |row| row.replication)
+        let mut next = 0;
+        let places = self
+            .replication
+            .iter()
+            .enumerate()
+            .filter_map(move |(own, number)| {
+                while other.replication.get(next)? < number {
+                    next += 1;
+                }
+                (other.replication[next] == *number).then_some((own, next))
+            });
+        places.map(|(own, paired)| (self.row(own), other.row(paired)))
     }
 }
 
@@ -145,18 +166,4 @@ impl Extend<Row> for Series {
     fn extend<T: IntoIterator<Item = Row>>(&mut self, rows: T) {
         rows.into_iter().for_each(|row| self.push(row));
     }
-}
-
-/// The items with equal keys in two lists whose keys increase.
-pub(crate) fn pair_by<T: Clone>(
-    left: impl Iterator<Item = T> + Clone,
-    right: impl Iterator<Item = T> + Clone,
-    key: impl Fn(&T) -> u32 + Clone,
-) -> impl Iterator<Item = (T, T)> + Clone {
-    let mut right = right.peekable();
-    left.filter_map(move |item| {
-        while right.next_if(|other| key(other) < key(&item)).is_some() {}
-        let other = right.next_if(|other| key(other) == key(&item))?;
-        Some((item, other))
-    })
 }

@@ -1,57 +1,98 @@
-//! Sample statistics with their Monte Carlo standard errors.
-//!
-//! A ratio's error comes from the spread of its influence values, so none assumes normal
-//! estimates. Each statistic walks its iterator again instead of keeping a copy.
+//! Sample statistics with their Monte Carlo standard errors, gathered one value at a time.
 
 use survmc_core::numerics::distributions::normal_quantile;
 
 use super::Value;
 
 /// The mean and spread of a sample.
-#[derive(Clone, Copy, Debug)]
+///
+/// The sums are about the first value, so a large offset costs no digits and a constant sample
+/// has a variance of exactly zero.
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moments {
     pub n: u64,
-    pub mean: f64,
-    /// With divisor n − 1; NaN for fewer than two values.
-    pub variance: f64,
+    origin: f64,
+    sum: f64,
+    squares: f64,
 }
 
 impl Moments {
-    pub fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
-        // Sums about the first value make a constant sample's mean exact and its variance zero.
-        let origin = values.clone().next().filter(|first| first.is_finite());
-        let origin = origin.unwrap_or(0.0);
-        let (n, sum) = (values.clone()).fold((0, 0.0), |(n, sum), x| (n + 1, sum + (x - origin)));
-        let mean = origin + sum / n as f64;
-        let squares = values.fold(0.0, |sum, x| sum + square(x - mean));
-        let variance = match n {
+    pub fn of(values: impl Iterator<Item = f64>) -> Self {
+        let mut moments = Self::default();
+        values.for_each(|value| moments.add(value));
+        moments
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, value: f64) {
+        if self.n == 0 && value.is_finite() {
+            self.origin = value;
+        }
+        self.n += 1;
+        self.sum += value - self.origin;
+        self.squares += square(value - self.origin);
+    }
+
+    /// The mean with its standard error.
+    pub fn mean(self) -> Value {
+        Value::new(self.origin + self.sum / self.n as f64, self.se(), self.n)
+    }
+
+    /// The standard error of the mean.
+    pub fn se(self) -> f64 {
+        (self.variance() / self.n as f64).sqrt()
+    }
+
+    /// With divisor n − 1; NaN for fewer than two values.
+    pub fn variance(self) -> f64 {
+        let n = self.n as f64;
+        match self.n {
             0 | 1 => f64::NAN,
-            _ => squares / (n - 1) as f64,
-        };
-        Self { n, mean, variance }
+            _ => ((self.squares - self.sum * (self.sum / n)) / (n - 1.0)).clamp(0.0, f64::INFINITY),
+        }
     }
 
     pub fn sd(self) -> f64 {
-        self.variance.sqrt()
+        self.variance().sqrt()
     }
 
-    pub fn se(self) -> f64 {
-        (self.variance / self.n as f64).sqrt()
-    }
-
-    /// The influence of `x` on the logarithm of the variance, up to a constant.
-    fn log_variance_influence(self, x: f64) -> f64 {
-        square(x - self.mean) / self.variance
+    /// Turns a value into standard deviations from the mean.
+    pub fn standardiser(self) -> impl Fn(f64) -> f64 {
+        let (mean, scale) = (self.mean().value, 1.0 / self.sd());
+        move |value| (value - mean) * scale
     }
 }
 
+/// The share of outcomes that are true.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Share {
+    pub hits: u64,
+    pub n: u64,
+}
+
+impl Share {
+    #[inline(always)]
+    pub fn add(&mut self, is_hit: bool) {
+        self.hits += u64::from(is_hit);
+        self.n += 1;
+    }
+
+    /// With no hits or no misses, the error is that of one hit more and one miss more (Laplace's
+    /// rule of succession), since the usual formula would claim certainty.
+    pub fn value(self) -> Value {
+        let n = self.n as f64;
+        let share = self.hits as f64 / n;
+        let p = match self.hits == 0 || self.hits == self.n {
+            true => 1.0 / (n + 2.0),
+            false => share,
+        };
+        Value::new(share, (p * (1.0 - p) / n).sqrt(), self.n)
+    }
+}
+
+#[inline(always)]
 pub(crate) fn square(x: f64) -> f64 {
     x * x
-}
-
-pub(crate) fn mean(values: impl Iterator<Item = f64> + Clone) -> Value {
-    let moments = Moments::of(values);
-    Value::new(moments.mean, moments.se(), moments.n)
 }
 
 /// The square root of a value, by the delta method.
@@ -64,72 +105,26 @@ pub(super) fn root(of: Value) -> Value {
     Value::new(value, mcse, of.n)
 }
 
-/// The standard deviation. The variance of a sample variance is
-/// (μ₄ − σ⁴)/n + 2σ⁴/(n(n − 1)), which for normal values is the usual 2σ⁴/(n − 1).
-pub(super) fn standard_deviation(values: impl Iterator<Item = f64> + Clone, of: Moments) -> Value {
-    let n = of.n as f64;
-    let squares = Moments::of(values.map(|x| square(x - of.mean)));
-    let variance = square(squares.se()) + 2.0 * square(of.variance) / (n * (n - 1.0));
-    root(Value::new(of.variance, variance.sqrt(), of.n))
+/// The standard deviation of a sample, given the squares of its standardised values.
+///
+/// The variance of a sample variance is (μ₄ − σ⁴)/n + 2σ⁴/(n(n − 1)), which for normal values is
+/// the usual 2σ⁴/(n − 1).
+pub(super) fn standard_deviation(sample: Moments, squares: Moments) -> Value {
+    let n = sample.n as f64;
+    let relative_error = (square(squares.se()) + 2.0 / (n * (n - 1.0))).sqrt();
+    match sample.variance() {
+        0.0 => Value::new(0.0, 0.0, sample.n),
+        variance => root(Value::new(variance, variance * relative_error, sample.n)),
+    }
 }
 
-/// The mean over the standard deviation.
-pub(super) fn standardised_mean(values: impl Iterator<Item = f64> + Clone) -> Value {
-    let of = Moments::of(values.clone());
-    let (sd, ratio) = (of.sd(), of.mean / of.sd());
-    let influence = values.map(|x| (x - of.mean) / sd - ratio / 2.0 * of.log_variance_influence(x));
-    Value::new(ratio, Moments::of(influence).se(), of.n)
-}
-
-/// The variance of the second of each pair over that of the first, minus 1.
-pub(super) fn variance_gain(pairs: impl Iterator<Item = (f64, f64)> + Clone) -> Value {
-    let first = Moments::of(pairs.clone().map(|pair| pair.0));
-    let second = Moments::of(pairs.clone().map(|pair| pair.1));
-    let ratio = second.variance / first.variance;
-    let influence =
-        pairs.map(|(x, y)| second.log_variance_influence(y) - first.log_variance_influence(x));
-    Value::new(ratio - 1.0, ratio * Moments::of(influence).se(), first.n)
-}
-
-/// The root mean square of the standard errors over the standard deviation of all the
-/// estimates, minus 1. Each item is an estimate and its standard error, which may be NaN.
-pub(super) fn relative_error_of_se(
-    rows: impl Iterator<Item = (f64, f64)> + Clone,
-    estimates: Moments,
-    model_se: Value,
-) -> Value {
-    let ratio = model_se.value / estimates.sd();
-    let weight = estimates.n as f64 / model_se.n as f64;
-    let influence = rows.map(|(x, se)| {
-        let on_model = match se.is_nan() {
-            true => 0.0,
-            false => weight * (square(se / model_se.value) - 1.0),
-        };
-        (on_model - estimates.log_variance_influence(x)) / 2.0
-    });
-    Value::new(ratio - 1.0, ratio * Moments::of(influence).se(), model_se.n)
-}
-
-/// The share of outcomes that are true.
-pub(super) fn share(outcomes: impl Iterator<Item = bool>) -> Value {
-    let (n, hits) = outcomes.fold((0, 0), |(n, hits), hit| (n + 1, hits + u64::from(hit)));
-    share_of(hits, n)
-}
-
-/// `hits` out of `n`. With none or all, the error is that of one hit more and one miss more
-/// (Laplace's rule of succession), since the usual formula would claim certainty.
-pub(super) fn share_of(hits: u64, n: u64) -> Value {
-    let value = hits as f64 / n as f64;
-    let p = match hits == 0 || hits == n {
-        true => 1.0 / (n as f64 + 2.0),
-        false => value,
-    };
-    Value::new(value, (p * (1.0 - p) / n as f64).sqrt(), n)
+/// A ratio minus 1, given each row's influence on the ratio's logarithm.
+pub(super) fn excess(ratio: f64, influence: Moments, n: u64) -> Value {
+    Value::new(ratio - 1.0, ratio * influence.se(), n)
 }
 
 /// The median, with McKean and Schrader's error from the order statistics of its 95% interval.
-pub(super) fn median(values: impl Iterator<Item = f64>) -> Value {
-    let mut values: Vec<f64> = values.collect();
+pub(super) fn median(mut values: Vec<f64>) -> Value {
     let z = normal_quantile(0.975);
     let reach = (z / (2.0 * (values.len() as f64).sqrt())).min(0.5);
     let [low, value, high] = [-reach, 0.0, reach].map(|step| quantile(&mut values, 0.5 + step));

@@ -215,7 +215,8 @@ fn monte_carlo_errors_match_the_spread_of_repeated_studies() {
         let found = studies.iter().map(|study| study.get(measure).unwrap());
         let spread = Moments::of(found.clone().map(|each| each.value)).sd();
         let claimed = Moments::of(found.map(|each| each.mcse * each.mcse))
-            .mean
+            .mean()
+            .value
             .sqrt();
         // The spread of 400 studies is itself uncertain by about 4%.
         assert!(

@@ -2,10 +2,13 @@
 
 mod performance;
 mod table;
+#[cfg(test)]
+mod tests;
 mod timing;
 
 use std::io::{self, Write};
 
+use indexmap::{IndexMap, IndexSet};
 pub use performance::all_measures;
 pub use table::{Heading, Table, WIDTH, escape_markdown, printable};
 
@@ -45,8 +48,11 @@ fn section(title: &str, table: &Table) -> Option<String> {
 
 /// Says what the scenario numbers of the other tables stand for.
 fn scenario_list(scenarios: &[ScenarioSummary]) -> Option<String> {
+    if scenarios.len() > MOST_ROWS / 2 {
+        return Some(scenario_levels(scenarios));
+    }
     let levels = scenarios.iter().flat_map(|scenario| &scenario.levels);
-    let keys: indexmap::IndexSet<&str> = levels.map(|(key, _)| key.as_str()).collect();
+    let keys: IndexSet<&str> = levels.map(|(key, _)| key.as_str()).collect();
     let headings = keys.iter().map(|key| Heading::Text(key));
     let mut table = Table::new([Heading::Number("scenario")].into_iter().chain(headings));
     for scenario in scenarios.iter().filter(|_| !keys.is_empty()) {
@@ -61,6 +67,27 @@ fn scenario_list(scenarios: &[ScenarioSummary]) -> Option<String> {
         );
     }
     section("Scenarios", &table)
+}
+
+/// The levels of each key, for scenarios too many to list.
+fn scenario_levels(scenarios: &[ScenarioSummary]) -> String {
+    const MOST_LEVELS: usize = 12;
+    let mut keys: IndexMap<&str, IndexSet<&str>> = IndexMap::new();
+    for (key, level) in scenarios.iter().flat_map(|scenario| &scenario.levels) {
+        keys.entry(key).or_default().insert(level);
+    }
+    let mut table = Table::new([Heading::Text("key"), Heading::Text("levels")]);
+    for (key, levels) in keys {
+        let mut shown: Vec<&str> = levels.iter().copied().take(MOST_LEVELS).collect();
+        let more = format!("and {} more", levels.len() - shown.len());
+        shown.extend((levels.len() > MOST_LEVELS).then_some(&*more));
+        table.row([key, &shown.join(", ")]);
+    }
+    let count = scenarios.len();
+    format!(
+        "{count} scenarios (the summary and the report give each one's levels)\n{}",
+        table.to_text()
+    )
 }
 
 /// A table whose first column is the scenario, unless there is only one.
