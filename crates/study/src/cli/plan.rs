@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::{
     Exit, Registry, Result, check,
-    plan::{LevelKind, Overrides, Pilot, Plan},
+    plan::{LevelKind, Overrides, Pilot, Plan, VariedKey},
     summary::{MISSING, Measure, duration, significant},
     terminal::{
         self,
@@ -14,6 +14,9 @@ use crate::{
         Table, printable,
     },
 };
+
+/// The room that the scenario table has for a column per varied key.
+const KEYS_WIDTH: usize = 64;
 
 /// Check a study file, list its scenarios, and forecast its time and Monte Carlo error
 #[derive(Debug, clap::Args)]
@@ -83,17 +86,32 @@ fn opening(plan: &Plan) -> String {
     )
 }
 
-fn scenarios(plan: &Plan, pilot: Option<&Pilot>) -> String {
-    let keys = plan.varied.iter().map(|varied| match varied.kind {
+fn scenarios<'a>(plan: &'a Plan, pilot: Option<&Pilot>) -> String {
+    let width = |(at, varied): (usize, &VariedKey)| {
+        let levels = plan
+            .scenarios
+            .iter()
+            .map(|each| each.levels[at].to_string().len());
+        2 + levels.fold(varied.key.len(), usize::max)
+    };
+    let in_columns = plan.varied.iter().enumerate().map(width).sum::<usize>() <= KEYS_WIDTH;
+    let heading = |varied: &'a VariedKey| match varied.kind {
         LevelKind::Integer | LevelKind::Number => Number(&varied.key),
         _ => Text(&varied.key),
-    });
+    };
+    let keys = match in_columns {
+        true => plan.varied.iter().map(heading).collect(),
+        false => vec![Text("values")],
+    };
     let measured = pilot.map(|_| ["rows", "censored", "time"].map(Number));
     let headings = [Number("scenario")].into_iter().chain(keys);
     let mut table = Table::new(headings.chain(measured.into_iter().flatten()));
     for scenario in &plan.scenarios {
         let mut cells = vec![scenario.number.to_string()];
-        cells.extend(scenario.levels.iter().map(ToString::to_string));
+        match in_columns {
+            true => cells.extend(scenario.levels.iter().map(ToString::to_string)),
+            false => cells.push(plan.label(scenario)),
+        }
         if let Some(pilot) = pilot {
             let data = &pilot.data[scenario.number - 1];
             let percent = |share: f64| format!("{:.0}%", 100.0 * share);
@@ -122,8 +140,14 @@ fn methods(plan: &Plan, pilot: Option<&Pilot>) -> String {
         *scenarios += 1;
         models.insert(plan.methods[analysis.method].fits(analysis));
     }
-    let measured = pilot.map(|_| ["time a fit", "usable in pilot"].map(Number));
-    let headings = [Text("method"), Text("fits"), Number("scenarios")].into_iter();
+    let measured = pilot.map(|_| ["time a fit", "usable"].map(Number));
+    let headings = [
+        Text("method"),
+        Text("kind"),
+        Text("fits"),
+        Number("scenarios"),
+    ]
+    .into_iter();
     let mut table = Table::new(headings.chain(measured.into_iter().flatten()));
     let mut failures = String::new();
     for (index, (method, (scenarios, models))) in plan.methods.iter().zip(fitted).enumerate() {
@@ -133,7 +157,12 @@ fn methods(plan: &Plan, pilot: Option<&Pilot>) -> String {
             ""
         };
         let fits = format!("{}{more}", models[0]);
-        let mut cells = vec![method.name.clone(), fits, scenarios.to_string()];
+        let mut cells = vec![
+            method.name.clone(),
+            method.kind.clone(),
+            fits,
+            scenarios.to_string(),
+        ];
         if let Some(sample) = pilot.map(|pilot| &pilot.methods[index]) {
             cells.push(duration(sample.seconds / sample.fits as f64));
             cells.push(format!("{} of {}", sample.usable, sample.fits));

@@ -83,7 +83,12 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let opening = [
         format!("{scenario_line}, replication {}", args.replication),
         format!("Data:   {rows} rows{}", listed(&about_data)),
-        format!("Method: {}, {}", method.name, method.fits(analysis)),
+        format!(
+            "Method: {} ({}), {}",
+            method.name,
+            method.kind,
+            method.fits(analysis)
+        ),
     ];
     let mut sections = vec![lines(&opening.join("\n"))];
     if !trace.output.is_empty() {

@@ -16,13 +16,17 @@ local(envir = new.env(parent = baseenv()), {
     }
   }
 
+  # The checks in readBin() and writeBin() would be a third of the cost of a call.
+  read <- function(from, what, count) .Internal(readBin(from, what, count, NA_integer_, TRUE, FALSE))
+  write <- function(values, to) .Internal(writeBin(values, to, NA_integer_, FALSE, TRUE))
+  now <- function() .Internal(Sys.time())
+
   send <- function(texts, numbers = double()) {
     connect()
-    # Without useBytes, text would be recoded for the session's locale.
-    bytes <- writeBin(enc2utf8(texts), raw(), useBytes = TRUE)
-    writeBin(c(MAGIC, length(bytes), length(numbers)), replies)
-    writeBin(bytes, replies)
-    writeBin(numbers, replies)
+    bytes <- write(enc2utf8(texts), raw())
+    write(c(MAGIC, length(bytes), length(numbers)), replies)
+    write(bytes, replies)
+    write(numbers, replies)
     flush.connection(replies)
   }
 
@@ -30,22 +34,21 @@ local(envir = new.env(parent = baseenv()), {
     stop(errorCondition(paste0(...), class = "survmc_refusal"))
   }
 
-  # A table arrives after the verb and the context among the texts, and after the seed.
-  read_table <- function(texts, numbers) {
-    rows <- numbers[2L]
-    count <- numbers[3L]
+  # The table's texts follow the verb and the context. Its numbers are still in the pipe, from where
+  # each column is read without a copy.
+  read_table <- function(texts, rows, count) {
+    kinds <- read(requests, "double", count)
     columns <- vector("list", count)
     label <- 2 + count
-    cell <- 3 + count
     for (at in seq_len(count)) {
-      values <- if (rows > 0) numbers[(cell + 1):(cell + rows)] else double()
-      cell <- cell + rows
-      kind <- numbers[3L + at]
-      if (kind == INTEGER_COLUMN) {
-        if (!any(abs(values) > .Machine$integer.max, na.rm = TRUE)) values <- as.integer(values)
-      } else if (kind != REAL_COLUMN) {
+      values <- read(requests, "double", rows)
+      if (kinds[at] == INTEGER_COLUMN) {
+        if (max(values, -min(values, 0, na.rm = TRUE), na.rm = TRUE) <= .Machine$integer.max) {
+          values <- as.integer(values)
+        }
+      } else if (kinds[at] != REAL_COLUMN) {
         values <- texts[label + 1 + values]
-        label <- label + kind
+        label <- label + kinds[at]
       }
       columns[[at]] <- values
     }
@@ -129,10 +132,10 @@ local(envir = new.env(parent = baseenv()), {
   home <- paste0(normalizePath("."), "/")
 
   report_loaded <- function() {
-    now <- loadedNamespaces()
-    if (length(sourced) == 0L && identical(now, namespaces)) return()
-    new <- setdiff(c(paste("package", now), sourced), reported)
-    namespaces <<- now
+    current <- loadedNamespaces()
+    if (length(sourced) == 0L && identical(current, namespaces)) return()
+    new <- setdiff(c(paste("package", current), sourced), reported)
+    namespaces <<- current
     sourced <<- character()
     reported <<- c(reported, new)
     if (length(new) > 0L) send(c("loaded", locate(new)))
@@ -141,6 +144,7 @@ local(envir = new.env(parent = baseenv()), {
   warned <- character()
   traceback <- ""
   depth <- 0L
+  start <- 0
 
   on_warning <- function(condition) {
     level <- getOption("warn")
@@ -167,14 +171,12 @@ local(envir = new.env(parent = baseenv()), {
   }
 
   # Returns the value of `code`, or else sends the error and returns NULL.
-  attempt <- function(code, failure, start = unclass(Sys.time())) {
-    force(start)
-    warned <<- character()
+  attempt <- function(code, failure) {
     traceback <<- ""
     tryCatch(
       withCallingHandlers(code, warning = on_warning, error = on_error),
       error = function(error) {
-        seconds <- unclass(Sys.time()) - start
+        seconds <- now() - start
         if (inherits(error, "survmc_refusal")) traceback <<- ""
         if (inherits(error, c("survmc_refusal", "packageNotFoundError"))) failure <- "fatal"
         report_loaded()
@@ -197,20 +199,27 @@ local(envir = new.env(parent = baseenv()), {
     contexts[[1L]]
   }
 
-  answer <- function(texts, numbers) {
+  answer <- function(texts) {
+    fitting <- texts[1L] == "fit"
+    numbers <- read(requests, "double", if (fitting) 3L else 1L)
     offered <- read_context(texts[2L])
     offered$seed <- as.integer(numbers[1L])
-    fitting <- texts[1L] == "fit"
     if (fitting) {
       first <- quote(data)
-      offered$data <- read_table(texts, numbers)
+      offered$data <- read_table(texts, numbers[2L], numbers[3L])
     } else {
       first <- quote(scenario)
       offered <- c(offered, offered$scenario[!names(offered$scenario) %in% names(offered)])
     }
     # The call names its arguments, so that a traceback or match.call() does not hold the data.
     passed <- arguments[match(names(offered), names(arguments), 0L)]
-    if (takes_first && !names(arguments)[1L] %in% names(offered)) passed <- c(first, passed)
+    if (length(arguments) > 0L && is.na(match(names(arguments)[1L], names(offered)))) {
+      passed <- c(first, passed)
+    } else if (!fitting && is.null(passed[["scenario"]])) {
+      # A misspelt key would leave the argument's default in force in every scenario.
+      unused <- setdiff(names(offered[["scenario"]]), names(passed))
+      if (length(unused) > 0L) refuse("it has no argument for the design key `", unused[1L], "`")
+    }
     call <- as.call(c(symbol, passed))
     scope <- list2env(offered, parent = holder)
     set.seed(offered$seed)
@@ -219,12 +228,14 @@ local(envir = new.env(parent = baseenv()), {
     }
     # eval() takes two frames.
     depth <<- sys.nframe() + 2L
-    start <- unclass(Sys.time())
+    warned <<- character()
+    start <<- now()
     value <- eval(call, scope)
-    seconds <- unclass(Sys.time()) - start
+    seconds <- now() - start
     table <- if (fitting) write_table(value) else write_draw(value)
     warnings <- if (length(warned) > 0L) paste(trimws(unique(warned)), collapse = "; ") else ""
-    list(texts = c("result", warnings, table$texts), numbers = c(seconds, table$numbers))
+    report_loaded()
+    send(c("result", warnings, table$texts), c(seconds, table$numbers))
   }
 
   load_function <- function() {
@@ -251,7 +262,6 @@ local(envir = new.env(parent = baseenv()), {
   holder <- new.env(parent = globalenv())
   holder[[name]] <- user_function
   arguments <- sapply(as.character(names(formals(user_function))), as.name, simplify = FALSE)
-  takes_first <- length(arguments) > 0L
   # A generator that the file chose stays; one that a call chooses does not reach the next call.
   set.seed(1L)
   kinds <- RNGkind()
@@ -259,21 +269,17 @@ local(envir = new.env(parent = baseenv()), {
   report_loaded()
   send(c("ready", R.version.string))
 
-  repeat {
-    header <- readBin(requests, "integer", 3L)
-    if (length(header) < 3L) break
-    bytes <- readBin(requests, "raw", header[2L])
-    texts <- readBin(bytes, "character", sum(bytes == as.raw(0L)))
-    Encoding(texts) <- "UTF-8"
-    numbers <- readBin(requests, "double", header[3L])
-    if (texts[1L] == "locate") {
-      send(c("located", locate(texts[-1L])))
-      next
-    }
-    reply <- attempt(answer(texts, numbers), "error")
-    if (!is.null(reply)) {
-      report_loaded()
-      send(reply$texts, reply$numbers)
+  serve <- function() {
+    repeat {
+      header <- read(requests, "integer", 3L)
+      if (length(header) < 3L) return(TRUE)
+      bytes <- read(requests, "raw", header[2L])
+      texts <- read(bytes, "character", sum(bytes == as.raw(0L)))
+      Encoding(texts) <- "UTF-8"
+      if (texts[1L] == "locate") send(c("located", locate(texts[-1L]))) else answer(texts)
     }
   }
+
+  # Handlers cost too much to set up for each call, so they stay until an error unwinds them.
+  while (is.null(attempt(serve(), "error"))) next
 })

@@ -1,10 +1,15 @@
 """survmc's Python worker: reads the user's file, then answers requests until its input closes."""
 
+# Running the user's code, and catching whatever it raises, is this file's job.
+# ruff: noqa: S102, BLE001
+
 from __future__ import annotations
 
+import functools
 import importlib.util
 import inspect
 import json
+import math
 import os
 import platform
 import random
@@ -41,9 +46,19 @@ except ImportError as missing:
     send(["fatal", f"{sys.executable} needs pandas: {missing}", ""])
     sys.exit()
 
+# From pandas 3, whose ordinary constructor takes ten times as long as this one.
+FROM_BLOCKS = getattr(
+    getattr(pd.api, "internals", None), "create_dataframe_from_blocks", None
+)
+
 
 def doubles(values: Sequence[float]) -> bytes:
     return struct.pack(f"<{len(values)}d", *values)
+
+
+@functools.lru_cache(maxsize=100)
+def column_index(names: tuple[str, ...]) -> Any:
+    return pd.Index(names)
 
 
 def read_table(texts: list[str], numbers: Any) -> Any:
@@ -59,7 +74,13 @@ def read_table(texts: list[str], numbers: Any) -> Any:
         elif kind == INTEGER_COLUMN and not np.isnan(values).any():
             values = values.astype(np.int64)
         columns[name] = values
-    return pd.DataFrame(columns, copy=False)
+    if FROM_BLOCKS is None or len(texts) > count:
+        return pd.DataFrame(columns, copy=False)
+    blocks = [
+        (values[None], np.array([at])) for at, values in enumerate(columns.values())
+    ]
+    names = column_index(tuple(columns)).view()
+    return FROM_BLOCKS(blocks, index=pd.RangeIndex(rows), columns=names)
 
 
 def write_column(name: object, column: Any, rows: int) -> tuple[int, list[str], bytes]:
@@ -82,7 +103,7 @@ def write_column(name: object, column: Any, rows: int) -> tuple[int, list[str], 
             cells.append(np.nan)
         elif isinstance(cell, (int, float, np.integer, np.floating, np.bool_)):
             cells.append(float(cell))
-            has_numbers |= not np.isnan(cells[-1])
+            has_numbers |= not math.isnan(cells[-1])
         else:
             raise Refusal(f"the column `{name}` holds neither numbers nor text")
     if labels and has_numbers:
@@ -92,17 +113,24 @@ def write_column(name: object, column: Any, rows: int) -> tuple[int, list[str], 
 
 def as_array(column: Any) -> Any:
     # Without `object`, NumPy would turn the numbers of a mixed list into text.
-    return np.array(column, dtype=object) if isinstance(column, (list, tuple)) else np.asarray(column)
+    mixed = isinstance(column, (list, tuple))
+    return np.asarray(column, dtype=object if mixed else None)
 
 
-def write_table(table: Any) -> tuple[list[str], bytes]:
+def write_table(table: Any, small: bool) -> tuple[list[str], bytes]:
     if table is None:
         table = {}
     elif isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
         table = pd.DataFrame(table)
     if not isinstance(table, (pd.DataFrame, Mapping)):
-        raise Refusal(f"expected a data frame, but it returned a {type(table).__name__}")
-    columns = [(name, as_array(column)) for name, column in table.items()]
+        raise Refusal(
+            f"expected a data frame, but it returned a {type(table).__name__}"
+        )
+    if small and isinstance(table, pd.DataFrame):
+        # Far quicker than making a Series of each column.
+        columns = list(zip(table.columns, table.to_numpy(dtype=object).T))
+    else:
+        columns = [(name, as_array(column)) for name, column in table.items()]
     rows = max([column.size for _, column in columns], default=0)
     texts = [str(name) for name, _ in columns]
     kinds, cells = [rows, len(columns)], []
@@ -123,7 +151,8 @@ def flatten(truth: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def write_draw(draw: Any) -> tuple[list[str], bytes]:
-    data, truth = None, None
+    data: Any = None
+    truth: Any = None
     if isinstance(draw, pd.DataFrame):
         data, truth = draw, {}
     elif isinstance(draw, tuple) and len(draw) == 2:
@@ -133,9 +162,13 @@ def write_draw(draw: Any) -> tuple[list[str], bytes]:
     if data is None or not isinstance(truth, (Mapping, pd.Series)):
         raise Refusal("expected (a data frame, a dict of true values)")
     pairs = list(flatten(truth))
-    texts, numbers = write_table(data)
+    texts, numbers = write_table(data, small=False)
     true_texts, true_numbers = write_table(
-        {"parameter": [name for name, _ in pairs], "truth": [value for _, value in pairs]}
+        {
+            "parameter": [name for name, _ in pairs],
+            "truth": [value for _, value in pairs],
+        },
+        small=True,
     )
     return texts + true_texts, numbers + true_numbers
 
@@ -171,7 +204,9 @@ class Worker:
         self.function: Callable[..., Any]
         self.arguments: list[str]
 
-    def on_warning(self, message: Warning | str, category: type[Warning], *_: Any) -> None:
+    def on_warning(
+        self, message: Warning | str, category: type[Warning], *_: Any
+    ) -> None:
         if len(self.warned) < 20:
             self.warned[f"{category.__name__}: {message}"] = None
 
@@ -200,10 +235,20 @@ class Worker:
         new = {name.partition(".")[0] for name in list(sys.modules)} - self.seen
         self.seen |= new
         found = locate(f"module {name}" for name in sorted(new))
-        pairs = [pair for pair in zip(found[::2], found[1::2]) if not is_standard(pair[1])]
+        pairs = [
+            pair for pair in zip(found[::2], found[1::2]) if not is_standard(pair[1])
+        ]
         self.module_count = len(sys.modules)
         if pairs:
             send(["loaded", *(text for pair in pairs for text in pair)])
+
+    def check_keys(self, scenario: Mapping[str, Any], offered: set[str]) -> None:
+        """A misspelt key would leave the argument's default in force in every scenario."""
+        if "scenario" in self.arguments or not offered.issuperset(self.arguments[:1]):
+            return
+        for key in scenario:
+            if key not in self.arguments:
+                raise Refusal(f"it has no argument for the design key `{key}`")
 
     def answer(self, texts: list[str], numbers: Any) -> tuple[list[str], bytes]:
         offered = json.loads(texts[1])
@@ -214,11 +259,11 @@ class Worker:
         else:
             first = offered["scenario"]
             offered = {**first, **offered}
+            self.check_keys(first, {*offered, "rng"})
         if "rng" in self.arguments:
             offered["rng"] = np.random.default_rng(seed)
         leading = [offered.get(name, first) for name in self.arguments[:1]]
         named = {name: offered[name] for name in self.arguments[1:] if name in offered}
-        # The two generators are both Mersenne Twisters, but they spread a seed differently.
         random.seed(seed)
         np.random.seed(seed)
         start = time.perf_counter()
@@ -226,8 +271,12 @@ class Worker:
             value = self.function(*leading, **named)
         finally:
             self.seconds = time.perf_counter() - start
-        table_texts, cells = write_table(value) if fitting else write_draw(value)
-        return ["result", "; ".join(self.warned), *table_texts], doubles([self.seconds]) + cells
+        table_texts, cells = (
+            write_table(value, small=True) if fitting else write_draw(value)
+        )
+        return ["result", "; ".join(self.warned), *table_texts], doubles(
+            [self.seconds]
+        ) + cells
 
     def describe(self, error: BaseException, verb: str) -> tuple[list[str], bytes]:
         if isinstance(error, Refusal):
@@ -247,7 +296,9 @@ class Worker:
             send(*self.describe(error, "fatal"))
             return
         self.report_loaded()
-        send(["ready", f"{platform.python_implementation()} {platform.python_version()}"])
+        send(
+            ["ready", f"{platform.python_implementation()} {platform.python_version()}"]
+        )
         while header := REQUESTS.read(HEADER.size):
             _, text_bytes, count = HEADER.unpack(header)
             texts = REQUESTS.read(text_bytes).decode().split("\0")[:-1]

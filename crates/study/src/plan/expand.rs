@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Registry,
     external::Scripts,
-    study_file::{Checked, MAX_REPLICATIONS, Node, TopLevel, Value},
+    study_file::{Checked, MAX_CHECKS, MAX_REPLICATIONS, Node, TopLevel, Value},
 };
 
 pub(super) fn plan(
@@ -85,6 +85,12 @@ fn check_top_level(top: &TopLevel, root: &Node) -> Checked<()> {
     if !(1..=MAX_REPLICATIONS).contains(&top.replications) {
         let expected = format!("1 to {MAX_REPLICATIONS} replications");
         return Err(root.nearest("replications").mismatch(&expected));
+    }
+    if top.checks.len() > MAX_CHECKS {
+        let problem = root
+            .nearest("checks")
+            .problem(format!("there are over {MAX_CHECKS} checks"));
+        return Err(problem.help("one check without `where` covers every scenario"));
     }
     if top.level.is_some_and(|level| level <= 0.0 || level >= 1.0) {
         let problem = root.nearest("level").mismatch("a level between 0 and 1");

@@ -100,3 +100,29 @@ pub(super) mod hex {
         u64::from_str_radix(&String::deserialize(deserializer)?, 16).map_err(D::Error::custom)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stream_key_hashes_sorted_paths_and_plain_values() {
+        let design = json!({ "n": 20.0, "law": "normal", "list": [0.1, true], "times": [1] });
+        let text = r#"["data 7",[[["law","kind"],"'normal"],[["list","1"],"0.1"],[["list","2"],"true"],[["n"],"20"]]]"#;
+        let key = data_stream(7, &design, &["times"]);
+        assert_eq!(key, stream_key(blake3::hash(text.as_bytes())));
+
+        let respelt = json!({ "list": [0.1, true], "law": { "kind": "normal" }, "n": 20 });
+        assert_eq!(key, data_stream(7, &respelt, &[]));
+    }
+
+    #[test]
+    fn seeds_are_scrambled_as_by_splitmix64() {
+        // The generator's first output from the state 0.
+        let first = 0xe220_a839_7b1d_cdaf;
+        assert_eq!(scramble(0x9e37_79b9_7f4a_7c15), first);
+        assert_eq!(derive_seed(first ^ 0x9e37_79b9_7f4a_7c15, 0), first);
+    }
+}

@@ -67,7 +67,7 @@ impl Plan {
         Ok(())
     }
 
-    fn try_once(&self, scenario: &Scenario, analysis: &Analysis) -> Result<()> {
+    pub(super) fn try_once(&self, scenario: &Scenario, analysis: &Analysis) -> Result<()> {
         let mut replicator = Replicator::new(self);
         replicator.generate(scenario, 1)?;
         replicator.fit(analysis, None).map(drop)

@@ -36,8 +36,10 @@ impl Methods {
         let mut methods = Self::default();
         for (table_name, table) in section.table()? {
             check_name(table_name, table)?;
-            let grid = Grid::new(None, table.child("vary"), MAX_METHODS, "methods")?;
-            for point in grid.points(table) {
+            let mut base = table.clone();
+            let vary = base.remove("vary");
+            let grid = Grid::new(&base, None, vary.as_ref(), MAX_METHODS, "methods")?;
+            for point in grid.points() {
                 let point = point?;
                 let name = varied_name(table_name, &grid, &point);
                 let refuse = |message: String| Problem::new(message).at(&table.key_span);
@@ -157,7 +159,10 @@ fn check_name(name: &str, table: &Node) -> Checked<()> {
 
 fn varied_name(table_name: &str, grid: &Grid, point: &Point) -> String {
     let pairs = grid.keys.iter().zip(point.shown.iter().flatten());
-    let pairs = pairs.map(|(key, level)| format!("{key}={}", level.unquoted()));
+    let pairs = pairs.map(|(key, level)| {
+        let key = key.strip_prefix("settings.").unwrap_or(key);
+        format!("{key}={}", level.unquoted())
+    });
     match pairs.collect::<Vec<_>>().join(",") {
         levels if levels.is_empty() => table_name.into(),
         levels => format!("{table_name}:{}", levels.replace(char::is_control, " ")),

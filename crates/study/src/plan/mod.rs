@@ -10,6 +10,8 @@ mod parameters;
 mod pilot;
 mod scenarios;
 mod selection;
+#[cfg(test)]
+mod tests;
 
 use std::{
     ops::Deref,
@@ -42,6 +44,33 @@ pub struct Overrides {
 }
 
 /// A valid study, ready to run. It dereferences to its [`Outline`].
+///
+/// ```
+/// use survmc::{Registry, plan::Plan, replicate::Replicator};
+///
+/// let text = r#"
+///     name = "small"
+///     seed = 1
+///     replications = 100
+///     vary.subjects = [50, 200]
+///     methods.cox.kind = "cox"
+///
+///     [design]
+///     kind = "cox"
+///     baseline = { kind = "exponential", rate = 1 }
+///     covariates.x = "normal"
+///     beta.x = 0.5
+/// "#;
+/// let plan = Plan::parse(text, "small.toml".as_ref(), &Registry::built_in(), &Default::default())?;
+/// let scenario = plan.scenario(2)?;
+/// assert_eq!(plan.label(scenario), "subjects = 200");
+/// assert_eq!(plan.truth(scenario, &scenario.analyses[0], "beta.x"), Some(0.5));
+///
+/// let mut replicator = Replicator::new(&plan);
+/// replicator.generate(scenario, 17)?;
+/// assert!(replicator.fit(&scenario.analyses[0], None)?.status.is_usable());
+/// # Ok::<(), survmc::Error>(())
+/// ```
 pub struct Plan {
     /// What can be written down.
     pub outline: Outline,

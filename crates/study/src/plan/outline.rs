@@ -119,14 +119,15 @@ pub struct MethodOutline {
 }
 
 impl MethodOutline {
-    /// What it fits in `analysis`, in a line: its kind, and its formula or the user's function.
+    /// What it fits in `analysis`, in a line: its formula, or else the user's function, whose
+    /// model is unknown.
     pub fn fits(&self, analysis: &Analysis) -> String {
         let text = |key: &str| {
             self.settings[key]
                 .as_str()
                 .filter(|_| !self.files.is_empty())
         };
-        let what = match (
+        match (
             text("function"),
             text("file"),
             self.settings["command"].as_array(),
@@ -137,8 +138,7 @@ impl MethodOutline {
                 words.collect::<Vec<_>>().join(" ")
             }
             _ => analysis.model.formula.to_string(),
-        };
-        format!("{}: {what}", self.kind)
+        }
     }
 
     /// This method's seed for the data set that has `data_seed`.

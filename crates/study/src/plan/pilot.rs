@@ -56,6 +56,13 @@ impl Pilot {
     pub fn run(plan: &Plan, budget: Duration) -> Result<Self> {
         plan.try_own_methods()?;
         let mut replicator = Replicator::new(plan);
+        // A first call spends seconds on loading packages, which would use up the whole budget.
+        let first = &plan.scenarios[0];
+        for analysis in &first.analyses {
+            if plan.built_methods[analysis.method].script.is_some() {
+                plan.try_once(first, analysis)?;
+            }
+        }
         let slice = budget.mul_f64(DATA_SHARE / plan.scenarios.len() as f64);
         let data = plan.scenarios.iter();
         let data = data.map(|scenario| sample_data(plan, &mut replicator, scenario, slice));

@@ -34,12 +34,13 @@ impl Scenarios {
         base.table()?;
         let limit = MAX_SCENARIOS.min(MAX_ANALYSES / outline.methods.len());
         let grid = Grid::new(
+            base,
             root.child("scenarios"),
             root.child("vary"),
             limit,
             "scenarios",
         )?;
-        let points: Vec<Point> = grid.points(base).collect::<Checked<_>>()?;
+        let points: Vec<Point> = grid.points().collect::<Checked<_>>()?;
         let mut designs = Vec::new();
         let mut numbers = HashMap::new();
         for (number, point) in (1..).zip(&points) {

@@ -23,7 +23,54 @@ use crate::{
 /// The designs and methods that a study file can name.
 ///
 /// Settings are plain `derive(Deserialize)` types. An enum among them is written
-/// `{ kind = "variant", ... }`, or as a bare string if it needs no keys.
+/// `{ kind = "variant", ... }`, or as a bare string if it needs no keys. Every setting that changes
+/// the numbers must be serialised, because that is how a resumed study sees a change.
+///
+/// ```
+/// use schemars::JsonSchema;
+/// use serde::{Deserialize, Serialize};
+/// use survmc::survmc_core::{Column, FitError, Frame, Model, Name, numerics::stream::Stream};
+/// use survmc::survmc_sim::{Design, DesignSettings, Generator, SettingError};
+///
+/// #[derive(Clone, Deserialize, Serialize, JsonSchema)]
+/// struct Uniform {
+///     rows: usize,
+/// }
+///
+/// impl DesignSettings for Uniform {
+///     fn build(&self) -> Result<Box<dyn Design>, SettingError> {
+///         Ok(Box::new(self.clone()))
+///     }
+/// }
+///
+/// impl Design for Uniform {
+///     fn columns(&self) -> Option<Vec<String>> {
+///         Some(vec!["y".into()])
+///     }
+///     fn model(&self) -> Model {
+///         Model::default()
+///     }
+///     fn truth(&self, parameter: &str, _fitted: &Model) -> Option<f64> {
+///         (parameter == "mean").then_some(0.5)
+///     }
+///     fn generator(&self) -> Result<Box<dyn Generator>, FitError> {
+///         Ok(Box::new(self.clone()))
+///     }
+/// }
+///
+/// impl Generator for Uniform {
+///     fn generate(&mut self, seed: u64, data: &mut Frame) -> Result<Vec<(Name, f64)>, FitError> {
+///         let mut stream = Stream::new(seed);
+///         *data = vec![Column::numbers("y", (0..self.rows).map(|_| stream.uniform()))].into();
+///         Ok(Vec::new())
+///     }
+/// }
+///
+/// let mut registry = survmc::Registry::built_in();
+/// registry.design::<Uniform>("uniform");
+/// let schema = survmc::study_file::schema(&registry).to_string();
+/// assert!(schema.contains(r#""rows":{"#));
+/// ```
 #[derive(Default)]
 pub struct Registry {
     designs: IndexMap<String, Kind<BuiltDesign>>,

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Checked, Node, Problem, Span, Value, node::given_twice};
+use super::{Checked, MAX_VALUES, MAX_VARIED_KEYS, Node, Problem, Span, Value, node::given_twice};
 
 /// One key at one level.
 #[derive(Debug)]
@@ -49,8 +49,9 @@ struct Step {
 }
 
 /// Every combination of some factors' steps. The last factor moves fastest.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Grid {
+    base: Node,
     factors: Vec<Vec<Step>>,
     /// Every key that a step sets, in file order.
     pub keys: IndexSet<String>,
@@ -67,8 +68,9 @@ pub(crate) struct Point {
 }
 
 impl Grid {
-    /// Crosses `scenarios` with `vary`, and refuses more than `limit` of `what` they make.
+    /// Crosses `scenarios` with `vary` over `base`, and refuses more than `limit` of `what`.
     pub fn new(
+        base: &Node,
         scenarios: Option<&Node>,
         vary: Option<&Node>,
         limit: usize,
@@ -84,31 +86,41 @@ impl Grid {
                 factors.push(varied_steps(&key, levels)?);
             }
         }
-        let mut size = 1usize;
+        let (mut size, mut values) = (1usize, base.size());
         for steps in &factors {
             size = size.saturating_mul(steps.len());
-            if size > limit {
-                return Err(Problem::new(format!("this makes over {limit} {what}"))
+            let settings = steps.iter().flat_map(|step| &step.settings);
+            values += settings.map(|at| at.value.size()).sum::<usize>() / steps.len();
+            if size > limit || size * values > MAX_VALUES {
+                let excess = match size > limit {
+                    true => format!("{limit} {what}"),
+                    false => format!("{MAX_VALUES} values in all {what} together"),
+                };
+                return Err(Problem::new(format!("this makes over {excess}"))
                     .at(&steps[0].span)
                     .help("use fewer levels, or split the study"));
             }
         }
         let settings = factors.iter().flatten().flat_map(|step| &step.settings);
         let keys: IndexSet<_> = settings.map(|setting| setting.key.clone()).collect();
-        if keys.len() > super::MAX_VARIED_KEYS {
-            let message = format!("at most {} keys may vary", super::MAX_VARIED_KEYS);
+        if keys.len() > MAX_VARIED_KEYS {
+            let message = format!("at most {MAX_VARIED_KEYS} keys may vary");
             return Err(Problem::new(message).at(&factors[0][0].span));
         }
-        Ok(Self { factors, keys })
+        Ok(Self {
+            base: base.clone(),
+            factors,
+            keys,
+        })
     }
 
-    /// Each combination in turn, applied to `base`.
-    pub fn points<'a>(&'a self, base: &'a Node) -> impl Iterator<Item = Checked<Point>> + 'a {
+    /// Each combination in turn.
+    pub fn points(&self) -> impl Iterator<Item = Checked<Point>> {
         let size = self.factors.iter().map(Vec::len).product();
-        (0..size).map(move |index| self.point(index, base))
+        (0..size).map(|index| self.point(index))
     }
 
-    fn point(&self, mut index: usize, base: &Node) -> Checked<Point> {
+    fn point(&self, mut index: usize) -> Checked<Point> {
         let mut steps = Vec::new();
         for factor in self.factors.iter().rev() {
             steps.push(&factor[index % factor.len()]);
@@ -118,7 +130,7 @@ impl Grid {
         let mut settings: Vec<_> = steps.iter().flat_map(|step| &step.settings).collect();
         // A whole table goes in before any key inside it, wherever the two are written.
         settings.sort_by_key(|setting| setting.key.len());
-        let mut table = base.clone();
+        let mut table = self.base.clone();
         for (at, setting) in settings.iter().enumerate() {
             if let Some(outer) = settings[..at].iter().find(|outer| outer.covers(setting)) {
                 return Err(given_twice(&setting.key, &outer.value, &setting.value));

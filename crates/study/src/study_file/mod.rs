@@ -30,6 +30,10 @@ pub const MAX_METHODS: usize = 1_000;
 pub const MAX_ANALYSES: usize = 500_000;
 /// The most keys that one grid may vary.
 pub const MAX_VARIED_KEYS: usize = 100;
+/// The most values in all scenarios together, which bounds the memory of a plan.
+pub const MAX_VALUES: usize = 10_000_000;
+/// The most `[[checks]]`.
+pub const MAX_CHECKS: usize = 1_000;
 /// The most replications of a scenario.
 pub const MAX_REPLICATIONS: u64 = 1_000_000_000;
 

@@ -49,9 +49,14 @@ impl Node {
     pub fn parse(text: &str) -> Checked<Self> {
         let table = DeTable::parse(text).map_err(|error| {
             let problem = Problem::new(format!("not valid TOML: {}", error.message()));
-            match error.span() {
-                Some(span) => problem.at(&span),
-                None => problem,
+            let Some(span) = error.span() else {
+                return problem;
+            };
+            match text.as_bytes().get(span.start..) {
+                Some([b',', b'0'..=b'9', ..]) => problem
+                    .at(&span)
+                    .help("write a number with a point and no commas: 1000.5"),
+                _ => problem.at(&span),
             }
         })?;
         let document = Spanned::new(0..0, DeValue::Table(table.into_inner()));
@@ -188,6 +193,17 @@ impl Node {
         match &self.child(key)?.value {
             Value::Text(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// How many values this holds, with long text counting as several.
+    pub fn size(&self) -> usize {
+        let bytes = |text: &str| text.len() / 100;
+        1 + match &self.value {
+            Value::Text(text) => bytes(text),
+            Value::List(items) => items.iter().map(Self::size).sum(),
+            Value::Table(table) => table.iter().map(|(key, at)| bytes(key) + at.size()).sum(),
+            _ => 0,
         }
     }
 

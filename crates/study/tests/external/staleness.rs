@@ -1,0 +1,146 @@
+//! Old results never pass for those of changed code.
+
+use super::*;
+
+const RUN: &str = "run study.toml --out out --threads 1";
+
+#[test]
+fn scripts_and_depends_count_by_their_contents() {
+    let fingerprint = |study: &Study| study.plan().unwrap().scenarios[0].analyses[0].clone();
+    let make = || {
+        let study = Study::new("r", "fit <- 1", "depends = ['lib']\nsettings.k = 1");
+        study.write("lib/deep/helper.R", "1");
+        study
+    };
+    let original = fingerprint(&make());
+    assert_eq!(
+        make().plan().unwrap().files,
+        ["lib", "own.r"].map(PathBuf::from)
+    );
+    for (file, old, new, counts) in [
+        ("own.r", "1", "2", true),
+        ("lib/deep/helper.R", "1", "2", true),
+        ("study.toml", "k = 1", "k = 2", true),
+        ("study.toml", "k = 1", "k = 1\nfunction = 'other'", true),
+        (
+            "study.toml",
+            "k = 1",
+            "k = 1.0\ntimeout = 5\ninterpreter = '/usr/bin/Rscript'",
+            false,
+        ),
+    ] {
+        let study = make();
+        study.edit(file, old, new);
+        assert_eq!(fingerprint(&study) != original, counts, "{new}");
+    }
+}
+
+/// Changes the 1 in `file`, which the estimate is, and checks the way on from there.
+fn assert_stale_after_edit(study: &Study, file: &str, named: &str) {
+    let greatest = || {
+        cells(&study.table("out/estimates"), "estimate")
+            .into_iter()
+            .max()
+    };
+    study.survmc(RUN, 0);
+    study.survmc(RUN, 0);
+    assert_eq!(greatest().unwrap(), "1");
+    study.edit(file, "1", "2");
+    assert_says(study.survmc(RUN, 2), named);
+    assert_says(
+        study.survmc(&format!("{RUN} --replications 48 --shard 2/2"), 2),
+        named,
+    );
+    study.survmc(&format!("{RUN} --redo own"), 0);
+    assert_eq!(greatest().unwrap(), "2");
+}
+
+#[test]
+#[ignore = "needs Rscript"]
+fn an_edited_script_is_a_changed_method() {
+    let code = "fit <- function(data) list(parameter = 'a', estimate = 1)";
+    assert_stale_after_edit(&Study::new("r", code, ""), "own.r", "own.r");
+}
+
+#[test]
+#[ignore = "needs Rscript"]
+fn a_file_that_r_sources_counts_though_it_is_not_declared() {
+    let code =
+        "source('more/value.R')\nfit <- function(data) list(parameter = 'a', estimate = value)";
+    let study = Study::new("r", code, "");
+    study.write("more/value.R", "value <- 1");
+    assert_stale_after_edit(&study, "more/value.R", "file more/value.R has changed");
+}
+
+#[test]
+#[ignore = "needs python3 with pandas"]
+fn a_module_that_only_some_replications_load_counts() {
+    let code = "def fit(data):
+    if data.x[0] < 1: return {'parameter': 'a', 'estimate': 0}
+    import rare.inner
+    return {'parameter': 'a', 'estimate': rare.inner.VALUE}";
+    let study = Study::new("python", code, "");
+    study.write("rare/__init__.py", "");
+    study.write("rare/inner.py", "VALUE = 1");
+    assert_stale_after_edit(&study, "rare/inner.py", "module rare has changed");
+}
+
+#[test]
+#[ignore = "needs Rscript"]
+fn a_reinstalled_r_package_counts_wherever_the_function_finds_it() {
+    let code = "fit <- function(data) {
+  list(parameter = 'a', estimate = loadNamespace('tiny', lib.loc = 'library')$value)
+}";
+    let study = Study::new("r", code, "");
+    study.write("tiny/DESCRIPTION", "Package: tiny\nVersion: 1.0\n");
+    study.write("tiny/NAMESPACE", "");
+    study.write("library/.keep", "");
+    let install = |value: u32| {
+        study.write("tiny/R/value.R", &format!("value <- {value}"));
+        let code = "install.packages('tiny', 'library', NULL, INSTALL_opts = '--no-test-load')";
+        let mut command = Command::new("Rscript");
+        let output = command
+            .args(["-e", code])
+            .current_dir(study.path(""))
+            .output();
+        assert!(output.unwrap().status.success());
+    };
+    install(1);
+    study.survmc(RUN, 0);
+    study.survmc(RUN, 0);
+    install(2);
+    assert_says(study.survmc(RUN, 2), "package tiny has changed");
+}
+
+#[test]
+#[ignore = "needs Rscript"]
+fn another_interpreter_counts_and_reading_results_runs_none() {
+    let code = "cat('started\\n', file = 'log', append = TRUE)
+fit <- function(data) list(parameter = 'beta.x', estimate = data$x[1])";
+    let check =
+        "[[checks]]\nmethod = 'own'\nparameter = 'beta.x'\nmeasure = 'bias'\nwithin = [-9, 9]";
+    let study = Study::new("r", code, check);
+    study.survmc(RUN, 0);
+    fs::remove_file(study.path("log")).unwrap();
+    for command in ["check out", "report out", "merge out", "status out"] {
+        study.survmc(command, 0);
+    }
+    assert!(!study.path("log").exists());
+
+    let profile = "unlockBinding('R.version.string', baseenv())
+assign('R.version.string', 'R version 9', baseenv())\n";
+    study.write(".Rprofile", profile);
+    assert_says(study.survmc(RUN, 2), "and is now R version 9");
+}
+
+#[test]
+#[ignore = "needs Rscript"]
+fn a_script_edited_during_a_run_reaches_no_worker() {
+    let study = Study::new("r", "fit <- function(data) 1", "");
+    let plan = study.plan().unwrap();
+    study.edit("own.r", "1", "2");
+    assert_says(
+        plan.try_own_methods().unwrap_err(),
+        "own.r changed while the study ran",
+    );
+}
