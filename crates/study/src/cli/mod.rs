@@ -15,13 +15,18 @@ mod summarise;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use crate::Registry;
+use crate::{Exit, Registry, Result, replicate::note, study_file, terminal};
 
 /// Monte Carlo studies of survival estimators, from a TOML file to Parquet tables.
 #[derive(Debug, Parser)]
-#[command(name = "survmc", version)]
+#[command(name = "survmc", version, after_help = "Examples:
+  survmc init model4
+  survmc run model4.toml
+  survmc report results/model4
+
+Exit status: 0 done, 1 a check failed, 2 bad input, 3 incomplete, 4 the system failed")]
 enum Command {
     Run(run::Args),
     Plan(plan::Args),
@@ -35,10 +40,22 @@ enum Command {
     Check(check::Args),
     Report(report::Args),
     Summarise(summarise::Args),
+    /// Print the JSON Schema of the study file, for editors
+    #[command(after_help = "Example:\n  survmc schema > study.schema.json")]
+    Schema,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(survmc completions bash)")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command line with these designs and methods.
 pub fn main(registry: &Registry) -> ExitCode {
+    // Wrapping would split the options and commands that a message offers for copying.
+    let unwrapped = || miette::MietteHandlerOpts::new().wrap_lines(false).build();
+    miette::set_hook(Box::new(move |_| Box::new(unwrapped()))).ok();
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args, registry),
         Command::Plan(args) => plan::run(args, registry),
@@ -52,10 +69,20 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Check(args) => check::run(args, registry),
         Command::Report(args) => report::run(args, registry),
         Command::Summarise(args) => summarise::run(args, registry),
+        Command::Schema => print(&format!("{:#}\n", study_file::schema(registry))),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "survmc", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
     };
     let exit = outcome.unwrap_or_else(|error| {
-        eprintln!("{:?}", error.report);
+        note(&format!("{:?}", error.report));
         error.exit
     });
     ExitCode::from(exit as u8)
+}
+
+fn print(text: &str) -> Result<Exit> {
+    terminal::print(text).map(|()| Exit::Done)
 }
