@@ -21,12 +21,16 @@ use crate::{Exit, Registry, Result, replicate::note, study_file, terminal};
 
 /// Monte Carlo studies of survival estimators, from a TOML file to Parquet tables.
 #[derive(Debug, Parser)]
-#[command(name = "survmc", version, after_help = "Examples:
+#[command(
+    name = "survmc",
+    version,
+    after_help = "Examples:
   survmc init model4
   survmc run model4.toml
   survmc report results/model4
 
-Exit status: 0 done, 1 a check failed, 2 bad input, 3 incomplete, 4 the system failed")]
+Exit status: 0 done, 1 a check failed, 2 bad input, 3 incomplete, 4 the system failed"
+)]
 enum Command {
     Run(run::Args),
     Plan(plan::Args),
@@ -77,7 +81,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         }
     };
     let exit = outcome.unwrap_or_else(|error| {
-        note(&format!("{:?}", error.report));
+        note(format!("{:?}", error.report));
         error.exit
     });
     ExitCode::from(exit as u8)
