@@ -59,10 +59,6 @@ fn means(results: &Results, scenario: &ScenarioSummary) -> Result<Vec<((Name, Na
     }
     values.retain(|_, values| values.iter().any(|&value| value != 0.0));
     values.sort_by_key(|(method, _), _| results.outline().method_index(method));
-    let mean = |(key, values): (_, Vec<f64>)| {
-        let moments = Moments::of(values.into_iter());
-        let (value, mcse, n) = (moments.mean, moments.se(), moments.n);
-        (key, Value { value, mcse, n })
-    };
+    let mean = |(key, values): (_, Vec<f64>)| (key, Moments::of(values.into_iter()).mean());
     Ok(values.into_iter().map(mean).collect())
 }

@@ -1,8 +1,8 @@
 //! What it takes to repeat a study.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
-use super::{Origin, Part, Section, grid::Grid};
+use super::{Origin, Part, Section, design::list, grid::Grid};
 use crate::{Error, Result, store::quoted, tables::Results};
 
 /// The arguments that give `survmc run` or `survmc replay` the study as it was run.
@@ -24,7 +24,13 @@ pub(super) fn sections<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
     };
     let (manifest, path) = (&results.manifest, results.study_file());
     let text = fs::read(&path).map_err(Error::io("read", &path))?;
-    let parts = vec![
+    let methods = manifest.study.methods.iter().flat_map(|each| &each.files);
+    let designs = manifest.study.scenarios.iter().flat_map(|each| &each.files);
+    let scripts: BTreeSet<&str> = methods
+        .chain(designs)
+        .map(|(path, _)| path.as_str())
+        .collect();
+    let mut parts = vec![
         Part::Paragraph(format!(
             "The study was run by survmc {} with the seed {}, on {} ({}). With that version, this \
              command gives the same estimates on any number of threads:",
@@ -34,5 +40,11 @@ pub(super) fn sections<'a>(grid: &Grid<'a>) -> Result<Vec<Section<'a>>> {
         Part::Paragraph("The study file:".into()),
         Part::Code(String::from_utf8_lossy(&text).into()),
     ];
+    if !scripts.is_empty() {
+        parts.push(Part::Paragraph(format!(
+        "It also needs {}, which this page does not hold, and the same versions of what that code loads.",
+        list(scripts)
+    )));
+    }
     Ok(vec![Section::new("", parts)])
 }

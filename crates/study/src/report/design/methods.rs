@@ -28,7 +28,7 @@ pub(super) fn parts<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
         for (index, method) in study.methods.iter().enumerate() {
             let analyses = study.scenarios.iter().flat_map(|each| &each.analyses);
             let formulas: IndexSet<_> = (analyses.filter(|each| each.method == index))
-                .map(|each| each.model.formula.to_string())
+                .map(|each| method.fits(each))
                 .collect();
             table.row(
                 None,
@@ -44,7 +44,8 @@ pub(super) fn parts<'a>(grid: &Grid<'a>) -> Vec<Part<'a>> {
                 ],
             );
         }
-        let text = "The methods, with the formulas that they fitted and their settings.";
+        let text =
+            "The methods, with the formulas or functions that they fitted and their settings.";
         parts.push(Part::Table(Caption::new("methods", text), table));
     } else {
         parts.push(Part::Paragraph(format!(

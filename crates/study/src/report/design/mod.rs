@@ -26,7 +26,7 @@ pub(super) fn sections<'a>(grid: &Grid<'a>) -> Vec<Section<'a>> {
 }
 
 /// `a, b and c`, cut short if it is long.
-fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+pub(super) fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     const LONGEST: usize = 12;
     let mut items: Vec<String> = items.into_iter().map(|item| item.as_ref().into()).collect();
     let last = match items.len() {
