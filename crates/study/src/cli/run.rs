@@ -14,7 +14,7 @@ use crate::{
     plan::{Overrides, Plan},
     replicate::{Options, Stop, note, run_study},
     slurm::available_cpus,
-    store::{Folder, Redoing, Request, Shard, Standing, quoted},
+    store::{Handover, Redoing, Request, Shard, Standing, quoted},
     summary::duration,
 };
 
@@ -120,7 +120,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let (plan, path, mut request) = args.target.load(registry)?;
     (request.shard, request.queued) = (args.shard, args.queued);
     request.shards = args.shard.map(|shard| shard.count);
-    let mut folder = Folder::prepare(&path, &plan, request)?.commit()?;
+    let mut folder = Handover::prepare(&path, &plan, request)?.commit()?;
     let plan = Arc::new(plan);
     let outcome = run_study(&plan, &mut folder, &options, &stop)?;
 

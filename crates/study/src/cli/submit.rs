@@ -7,7 +7,7 @@ use crate::{
     Error, Exit, Registry, Result,
     replicate::note,
     slurm::{JobOptions, Queued, Submission},
-    store::{Folder, MOST_SHARDS, Standing, quoted, ranges},
+    store::{Handover, MOST_SHARDS, Standing, quoted, ranges},
     terminal,
 };
 
@@ -39,7 +39,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let mut run_options = request.arguments[1..].to_vec();
     request.shards = Some(args.shards);
     request.elsewhere = !args.jobs.setup.is_empty();
-    let mut handover = Folder::prepare(&path, &plan, request)?;
+    let mut handover = Handover::prepare(&path, &plan, request)?;
     let (queued, out) = (Queued::of(&path)?, quoted(&path));
     if handover.changes_work() && !queued.arrays.is_empty() {
         let jobs: Vec<_> = queued.arrays.iter().map(u64::to_string).collect();

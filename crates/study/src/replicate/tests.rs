@@ -16,7 +16,7 @@ use super::{Options, Replicator, Stop, run_study};
 use crate::{
     Registry, Result,
     plan::Plan,
-    store::{Folder, Request, Standing, gather_as},
+    store::{Folder, Handover, Request, Standing, gather_as},
     summary::Measure,
     tables::{Results, write_tables},
 };
@@ -111,7 +111,7 @@ fn run(plan: &Arc<Plan>, path: &Path, retry_timeouts: bool) -> Result<(u64, Fold
         retry_timeouts,
         keep_going: false,
     };
-    let mut folder = Folder::prepare(path, plan, Request::default())?.commit()?;
+    let mut folder = Handover::prepare(path, plan, Request::default())?.commit()?;
     let outcome = run_study(plan, &mut folder, &options, &Stop::default())?;
     let standing = Standing::of(&folder)?;
     write_tables(&mut folder, &standing)?;

@@ -161,6 +161,7 @@ impl Block {
     }
 
     /// The fit at a position, from 0.
+    #[inline]
     pub fn fit(&self, at: usize) -> StoredFit<'_> {
         let record = &self.fits[at];
         let starts = at.checked_sub(1).map_or((0, 0), |at| self.fits[at].ends);

@@ -8,7 +8,7 @@ use std::{
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::{Folder, Request, quoted};
+use super::{Folder, Request, folder::keys_of, quoted};
 use crate::{
     Result,
     plan::{Analysis, Outline, Plan, Scenario},
@@ -35,7 +35,6 @@ impl Changes {
             .map(|scenario| (plan.label(scenario), scenario))
             .collect();
         let mut changes = Self::default();
-        let mut asked = BTreeSet::new();
         for before in &old.scenarios {
             let keys = &folder.keys(before)[1..];
             let Some(after) = by_fingerprint.get(&before.fingerprint) else {
@@ -51,26 +50,44 @@ impl Changes {
                 let Some(now) = after.analyses.iter().find(same_name) else {
                     continue;
                 };
-                let mut found = Vec::new();
-                if now.fingerprint == was.fingerprint {
-                    for loaded in folder.store.loaded(*key).filter(|_| !request.elsewhere) {
-                        if asked.insert((name, loaded)) {
-                            found.extend(plan.changed_since(after, now, loaded)?);
-                        }
-                    }
-                } else if stored(*key) {
-                    found = method_changes((old, was), (plan, now));
-                }
-                if !found.is_empty() {
-                    changes
-                        .methods
-                        .entry(name.clone())
-                        .or_default()
-                        .extend(found);
+                if now.fingerprint != was.fingerprint && stored(*key) {
+                    changes.add(name, method_changes((old, was), (plan, now)));
                 }
             }
         }
+        if !request.elsewhere {
+            changes.find_in_packages(folder, plan)?;
+        }
         Ok(changes)
+    }
+
+    fn add(&mut self, method: &str, found: impl IntoIterator<Item = String>) {
+        for change in found {
+            self.methods
+                .entry(method.to_owned())
+                .or_default()
+                .insert(change);
+        }
+    }
+
+    /// Goes by the new study's keys, since it may bring back fits that the last one left out.
+    fn find_in_packages(&mut self, folder: &Folder, plan: &Plan) -> Result<()> {
+        let mut asked = BTreeSet::new();
+        for (scenario, keys) in plan
+            .scenarios
+            .iter()
+            .zip(keys_of(plan, &folder.manifest.redo))
+        {
+            for (analysis, key) in scenario.analyses.iter().zip(&keys[1..]) {
+                let name = &plan.methods[analysis.method].name;
+                for loaded in folder.store.loaded(*key) {
+                    if asked.insert((name, loaded)) {
+                        self.add(name, plan.changed_since(scenario, analysis, loaded)?);
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// What differs and how to go on, if anything does.

@@ -51,6 +51,7 @@ pub(crate) fn gather_as(
 ) -> Result<Gathered> {
     let pass = |times, columns| one_pass(folder, scenario, chosen, Keep { times, columns });
     let mut gathered = if in_passes {
+        let timing = pass(true, [false; 5])?.timing;
         let mut gathered = pass(false, [true, true, false, false, true])?;
         let intervals = pass(false, [true, false, true, true, false])?.performance;
         for (entry, more) in gathered.performance.iter_mut().zip(intervals) {
@@ -58,8 +59,7 @@ pub(crate) fn gather_as(
             entry.measures.sort_by_key(|(measure, _)| *measure);
             entry.measures.dedup_by_key(|(measure, _)| *measure);
         }
-        gathered.timing = pass(true, [false; 5])?.timing;
-        gathered
+        Gathered { timing, ..gathered }
     } else {
         pass(true, [true; 5])?
     };
@@ -163,11 +163,15 @@ fn read_analysis(
     let mut parameters: IndexMap<Name, (f64, Series)> = IndexMap::new();
     // A fit that names no parameter has a row for each, even for one that turns up later.
     let mut empty: Vec<(u32, Status)> = Vec::new();
-    let (mut times, mut rows) = (Vec::new(), 0);
+    let (mut statuses, mut seconds, mut rows) = (Vec::new(), Vec::new(), 0);
     store.each_fit(key, chosen, |replication, fit| {
         rows += (1 + fit.estimates().len() + fit.diagnostics().len()) as u64;
         if keep.times {
-            times.push((fit.status, fit.seconds));
+            statuses.push(fit.status);
+            seconds.push(fit.seconds);
+        }
+        if !keep.columns[0] {
+            return;
         }
         if fit.estimates().len() == 0 {
             empty.push((replication, fit.status));
@@ -193,7 +197,7 @@ fn read_analysis(
     Ok(AnalysisRead {
         unnamed,
         parameters,
-        timing: Timing::new(method, times),
+        timing: Timing::new(method, statuses.into_iter().zip(seconds)),
         rows,
     })
 }

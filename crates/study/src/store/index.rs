@@ -175,23 +175,40 @@ impl Store {
             places: vec![None; replications.len()],
             blocks: Vec::with_capacity(wanted.len()),
         };
-        let mut bytes = Vec::new();
-        for in_part in wanted.chunk_by(|a, b| a.part == b.part) {
-            let path = &self.parts[in_part[0].part].path;
-            let file = File::open(path).map_err(Error::io("read", path))?;
-            for each in in_part {
-                bytes.resize(each.entry.length as usize, 0);
-                (file.read_exact_at(&mut bytes, each.offset)).map_err(Error::io("read", path))?;
-                let block = Block::open(&each.entry, &bytes).ok_or_else(|| {
-                    Error::system(format!(
-                        "{} was damaged while in use; the same command repairs it",
-                        path.display()
-                    ))
-                })?;
-                fits.add(&each.entry, block);
-            }
+        // Each piece opens its part once, and is large enough to be worth a thread.
+        let pieces: Vec<_> = (wanted.chunk_by(|a, b| a.part == b.part))
+            .flat_map(|in_part| {
+                let bytes: u64 = in_part
+                    .iter()
+                    .map(|each| u64::from(each.entry.length))
+                    .sum();
+                in_part.chunks(in_part.len().div_ceil(1 + (bytes >> 19) as usize))
+            })
+            .collect();
+        let read = pieces.par_iter().map(|piece| self.read(piece));
+        let blocks = read.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        for (each, block) in wanted.iter().zip(blocks) {
+            fits.add(&each.entry, block);
         }
         Ok(fits)
+    }
+
+    /// Reads blocks that are all in one part.
+    fn read(&self, blocks: &[&Located]) -> Result<Vec<Block>> {
+        let path = &self.parts[blocks[0].part].path;
+        let file = File::open(path).map_err(Error::io("read", path))?;
+        let mut bytes = Vec::new();
+        let read = blocks.iter().map(|each| {
+            bytes.resize(each.entry.length as usize, 0);
+            (file.read_exact_at(&mut bytes, each.offset)).map_err(Error::io("read", path))?;
+            Block::open(&each.entry, &bytes).ok_or_else(|| {
+                Error::system(format!(
+                    "{} was damaged while in use; the same command repairs it",
+                    path.display()
+                ))
+            })
+        });
+        read.collect()
     }
 
     /// Visits, in order, the replications that `chosen` marks at their number less one.
@@ -240,6 +257,7 @@ impl Fits {
     /// # Panics
     ///
     /// Unless the replication was asked for and the index has it.
+    #[inline]
     pub fn get(&self, replication: u32) -> StoredFit<'_> {
         let place = self.places[(replication - self.first) as usize];
         let (block, at) = place.expect("only finished replications are read");

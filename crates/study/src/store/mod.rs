@@ -8,6 +8,7 @@ mod changes;
 mod files;
 mod folder;
 mod gather;
+mod handover;
 mod index;
 mod manifest;
 mod part;
@@ -17,10 +18,11 @@ mod standing;
 
 pub(crate) use block::{Block, Entry, Key, Span, StoredFit, WINDOW};
 pub use files::{Draft, quoted};
-pub(crate) use folder::{Folder, Redoing, Request};
+pub(crate) use folder::Folder;
 #[cfg(test)]
 pub(crate) use gather::gather_as;
 pub(crate) use gather::{Gathered, gather};
+pub(crate) use handover::{Handover, Redoing, Request};
 pub(crate) use index::{Reading, Store};
 pub use manifest::{FORMAT, Machine, Manifest, Redo, STUDY_FILE, ScenarioRecord, TablesRecord};
 pub(crate) use part::PartWriter;

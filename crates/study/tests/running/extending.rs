@@ -176,3 +176,27 @@ fn with_shards_merge_asks_for_more_until_it_has_the_same_result() {
     }));
     desk.assert_as_one_run("");
 }
+
+#[test]
+#[ignore = "needs python3 with pandas"]
+fn a_method_that_comes_back_after_its_module_changed_is_stale() {
+    let own = "[methods.own]\nkind = 'python'\nfile = 'own.py'";
+    let desk = Desk::new(&format!("{STUDY}{own}"));
+    let script = "import pandas, helper\n\
+        def fit(data): return pandas.DataFrame({'parameter': ['a'], 'estimate': [helper.A]})";
+    fs::write(desk.path("own.py"), script).unwrap();
+    fs::write(desk.path("helper.py"), "A = 1.0").unwrap();
+    desk.run(0, "");
+    desk.edit(own, "# own");
+    desk.run(0, "");
+
+    fs::write(desk.path("helper.py"), "A = 22.0").unwrap();
+    desk.edit("# own", own);
+    desk.run(2, "").says("helper").says("--redo own");
+    desk.run(2, "--shard 2/2").says("--redo own");
+    desk.run(0, "--redo own").says("Computed 100 fits");
+    assert_eq!(
+        desk.results("out").series(1).unwrap()[2].row(0).estimate,
+        22.0
+    );
+}

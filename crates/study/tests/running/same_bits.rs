@@ -59,6 +59,9 @@ fn frailty_models_agree_with_and_without_vector_instructions() {
         [methods]
         cox = { kind = "cox", formula = "x + z + cluster(cluster)" }
         penalised = { kind = "penalised" }
+        saem = { kind = "saem", vary.baseline = ["unspecified", "exponential", "weibull"] }
+        quadrature = { kind = "quadrature", vary.baseline = ["exponential", "weibull"] }
+        mcem = { kind = "mcem", baseline = "exponential" }
         "#,
     );
 }
