@@ -55,6 +55,8 @@ class Case:
     model: Model
     pairings: list[Pairing]
     settings: Design = field(default_factory=dict)
+    # Replications before those compared. A study's first fits meet empty buffers and cold caches.
+    warm_up: int = 3
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ def cox_cases() -> list[Case]:
         peer: str = "coxph.fit",
     ) -> Case:
         pairing = Pairing("cox", peer, target, SAME_ESTIMATOR)
-        return Case(name, design, model or Model(), [pairing])
+        warm_up = 3 if design.get("subjects") == 100_000 else 100
+        return Case(name, design, model or Model(), [pairing], warm_up=warm_up)
 
     def wide(count: int) -> Case:
         design, names = widened(subjects(2331), count)

@@ -1,6 +1,7 @@
 """Timing survmc and a peer on the same work."""
 
 import dataclasses
+import math
 import shutil
 import statistics
 import subprocess
@@ -15,8 +16,6 @@ import pyarrow.parquet  # type: ignore[import-untyped]
 from .cases import Case, Design, Pairing, Study
 from .r_session import Answer, Session, call
 
-# The first fits of a run fill the worker's buffers, so only later replications are compared.
-WARM_UP = 2
 DATA_SETS = 5
 RUNS = 3
 # A peer starts no further data set after the first of these, and is stopped at the second.
@@ -97,8 +96,8 @@ class Bench:
             p.kind: {"kind": f'"{p.kind}"'} | formula | case.settings
             for p in case.pairings
         }
-        self.write_study(case.design, methods, WARM_UP + DATA_SETS)
-        replications = range(WARM_UP + 1, WARM_UP + DATA_SETS + 1)
+        self.write_study(case.design, methods, case.warm_up + DATA_SETS)
+        replications = range(case.warm_up + 1, case.warm_up + DATA_SETS + 1)
         files = [f"{replication}.csv" for replication in replications]
         for replication, file in zip(replications, files, strict=True):
             self.command(
@@ -201,8 +200,8 @@ class Bench:
 
 def gap(ours: dict[str, Any], theirs: float) -> float:
     """How many standard errors apart two estimates are; infinite if ours is not usable."""
-    if ours["status"] not in USABLE:
-        return float("inf")
+    if ours["status"] not in USABLE or math.isnan(theirs):
+        return math.inf
     # At a variance of 0 there may be no standard error, but there is an interval.
     scale = ours["se"] or (ours["upper"] - ours["lower"]) / 2
     return float(abs(ours["estimate"] - theirs) / scale)

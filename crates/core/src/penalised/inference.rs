@@ -5,11 +5,13 @@ use super::{
     search::{Point, Summit, climb},
     space::Space,
 };
-use crate::numerics::{
-    distributions::chi_squared_tail,
-    lanes,
-    linalg::{Matrix, inverse},
-    roots::find_root,
+use crate::{
+    LikelihoodRatioTest,
+    numerics::{
+        lanes,
+        linalg::{Matrix, inverse},
+    },
+    random_effects::{VarianceCurve, boundary_test},
 };
 
 /// The step of the differences of the gradient, in standard errors.
@@ -63,15 +65,15 @@ fn observed_information(laplace: &mut Laplace<'_>, space: &Space, point: &Point)
     )
 }
 
-/// The likelihood-ratio statistic for `effect` having no variance, and its p-value: an equal
-/// mixture of two chi-squared laws, since the variance cannot be negative (Stram and Lee).
+/// The likelihood-ratio test that `effect` has no variance; NaN if the refit does not settle.
 pub(super) fn test_of_no_variance(
     laplace: &mut Laplace<'_>,
     space: &Space,
     summit: &Summit,
     effect: usize,
+    name: &str,
     cox_loglik: f64,
-) -> [f64; 2] {
+) -> LikelihoodRatioTest {
     let (point, smaller) = (&summit.point, space.without(effect));
     let loglik = if point.parameters[effect] == 0.0 {
         summit.loglik
@@ -89,82 +91,29 @@ pub(super) fn test_of_no_variance(
         .map(|start| climb(laplace, &smaller, start, TEST_TOLERANCE, |_, _| {}));
         match refit.filter(|refit| refit.converged) {
             Some(refit) => refit.loglik.max(cox_loglik),
-            None => return [f64::NAN; 2],
+            None => f64::NAN,
         }
     };
-    let statistic = 2.0 * (summit.loglik - loglik).max(0.0);
-    let removed = (space.entries.len() - smaller.entries.len()) as f64;
-    [
-        statistic,
-        (chi_squared_tail(statistic, removed - 1.0) + chi_squared_tail(statistic, removed)) / 2.0,
-    ]
+    let statistic = 2.0 * (summit.loglik - loglik).clamp(0.0, f64::INFINITY);
+    boundary_test(name, statistic, space.entries.len() - smaller.entries.len())
 }
 
-/// The profile likelihood of one variance, given the shape that it has for normal data in equal
-/// clusters: there the variance plus the noise of one cluster's estimate is a scaled chi-squared.
-pub(super) struct VarianceProfile {
-    estimate: f64,
-    /// The estimate plus that noise.
-    total: f64,
-    /// The log-likelihood's curvature in the logarithm of the total.
-    curvature: f64,
-    /// Its fall per unit of the same, which is 0 unless the estimate is.
-    slope: f64,
-}
-
-impl VarianceProfile {
-    pub fn new(point: &Point, effect: usize, se: f64) -> Self {
-        let precisions = point.evaluation.precision.entry(effect, effect);
-        let squares = lanes::dot(precisions, precisions);
-        let cubes: f64 = precisions
-            .iter()
-            .map(|precision| precision * precision * precision)
-            .sum();
-        // The number of equal clusters that would give the likelihood the same skew.
-        let clusters = squares * (squares / cubes) * (squares / cubes);
-        let estimate = point.parameters[effect];
-        let total = (se * (clusters / 2.0).sqrt()).max(estimate);
-        let fall = if estimate == 0.0 {
-            (-point.gradient[effect]).max(0.0)
-        } else {
-            0.0
-        };
-        Self {
-            estimate,
-            total,
-            curvature: (total / se) * (total / se),
-            slope: fall * total,
-        }
-    }
-
-    /// Twice the fall in log-likelihood where the total is exp(`log_ratio`) times its estimate.
-    fn deviance(&self, log_ratio: f64) -> f64 {
-        let shrunk = libm::expm1(-log_ratio);
-        2.0 * (self.curvature * (log_ratio + shrunk) - self.slope * shrunk)
-    }
-
-    /// The variances whose deviance is at most the square of `critical`.
-    pub fn interval(&self, critical: f64) -> [f64; 2] {
-        let end = |far: f64| {
-            let root = find_root(
-                |at| self.deviance(at) - critical * critical,
-                [0.0, far],
-                1e-10,
-            );
-            root.map(|log_ratio| self.estimate + self.total * libm::expm1(log_ratio))
-        };
-        let at_zero = libm::log1p(-self.estimate / self.total).max(-40.0);
-        [
-            end(at_zero).unwrap_or(0.0),
-            end(700.0).unwrap_or(f64::INFINITY),
-        ]
-    }
-
-    /// The p-value against a positive variance.
-    pub fn p_value(&self, null: f64) -> f64 {
-        chi_squared_tail(
-            self.deviance(libm::log1p((null - self.estimate) / self.total)),
-            1.0,
-        )
-    }
+/// The approximate profile likelihood of the variance of `effect`.
+pub(super) fn variance_curve(point: &Point, effect: usize, se: f64) -> VarianceCurve {
+    let precisions = point.evaluation.precision.entry(effect, effect);
+    let cubes = precisions
+        .iter()
+        .map(|precision| precision * precision * precision);
+    let estimate = point.parameters[effect];
+    let fall = if estimate == 0.0 {
+        -point.gradient[effect]
+    } else {
+        0.0
+    };
+    VarianceCurve::new(
+        estimate,
+        se,
+        fall,
+        [lanes::dot(precisions, precisions), cubes.sum()],
+    )
 }

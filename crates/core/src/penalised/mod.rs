@@ -29,6 +29,7 @@ use crate::{
     Fit, FitError, Formula, FrailtyLaw, Frame, Method, Model, Name, Task, Worker,
     cox::{PartialLikelihood, Ties},
     numerics::linalg::{Matrix, first_dependent_column},
+    random_effects::entry_names,
     sample::{MissingStrata, Sample, parameter_names},
 };
 
@@ -77,11 +78,11 @@ impl Method for Penalised {
     }
 
     fn parameters(&self, model: &Model, data: &Frame) -> Vec<Name> {
-        let mut sample = Sample::default();
-        match sample.load(model, data, MissingStrata::Drop, &[]) {
-            Ok(()) => Parameters::new(&sample, &Space::new(&sample.effect_blocks)).names,
-            Err(_) => parameter_names("beta", &model.formula.fixed, data),
-        }
+        [
+            parameter_names("beta", &model.formula.fixed, data),
+            entry_names(&model.formula, data),
+        ]
+        .concat()
     }
 
     fn worker(&self) -> Result<Box<dyn Worker>, FitError> {

@@ -1,14 +1,17 @@
 //! From the search's result to a [`Fit`] in the data's units.
 
 use super::{
-    inference::{VarianceProfile, covariance, test_of_no_variance},
-    laplace::{Evaluation, Laplace},
+    inference::{covariance, test_of_no_variance, variance_curve},
+    laplace::Laplace,
     search::{Point, Summit},
     space::Space,
 };
 use crate::{
-    Column, ColumnKind, Estimate, Fit, Frame, LikelihoodRatioTest, Name, Status, Task,
-    cox::baseline_table, sample::Sample,
+    Estimate, Fit, Name, Status, Task,
+    cox::baseline_table,
+    numerics::distributions::chi_squared_tail,
+    random_effects::{cluster_effects, entry_name},
+    sample::Sample,
 };
 
 /// The coefficients, then the entries of Σ.
@@ -27,15 +30,7 @@ impl<'a> Parameters<'a> {
         );
         let effects = &sample.effects;
         for &(row, column) in &space.entries {
-            let (first, second) = (&effects.names[row], &effects.names[column]);
-            names.push(
-                if row == column {
-                    format!("var.{first}")
-                } else {
-                    format!("cov.{first}.{second}")
-                }
-                .into(),
-            );
+            names.push(entry_name(&effects.names, (row, column)));
             scales.push(effects.scales[row] * effects.scales[column]);
         }
         Self {
@@ -96,23 +91,24 @@ impl<'a> Parameters<'a> {
                 &mut fit.estimates[fixed + effect],
                 self.scales[fixed + effect],
             );
-            let profile = VarianceProfile::new(point, effect, estimate.se * scale);
-            [estimate.lower, estimate.upper] = profile
-                .interval(task.critical_value())
-                .map(|end| end / scale);
-            let [statistic, p_value] =
-                test_of_no_variance(laplace, self.space, summit, effect, cox_loglik);
+            let curve = variance_curve(point, effect, estimate.se * scale);
+            [estimate.lower, estimate.upper] =
+                [-1.0, 1.0].map(|side| curve.variance_at(side * task.critical_value()) / scale);
+            let test = test_of_no_variance(
+                laplace,
+                self.space,
+                summit,
+                effect,
+                &estimate.name,
+                cox_loglik,
+            );
             let null = task.null(&estimate.name);
             estimate.p_value = if null > 0.0 {
-                profile.p_value(null * scale)
+                chi_squared_tail(curve.deviance(null * scale), 1.0)
             } else {
-                p_value
+                test.p_value
             };
-            tests.push(LikelihoodRatioTest {
-                hypothesis: format!("{} = 0", estimate.name),
-                statistic,
-                p_value,
-            });
+            tests.push(test);
         }
         if summit.singular {
             let is_zero = |estimate: &&Estimate| estimate.estimate == 0.0;
@@ -137,56 +133,15 @@ impl<'a> Parameters<'a> {
                 sample,
                 task.data,
             ));
-            details.cluster_effects = Some(cluster_effects(
-                &point.evaluation,
-                &laplace.effects.cluster_of_code,
-                sample,
-                task.data,
-            ));
+            details.cluster_effects = Some(cluster_effects(sample, task.data, |code, effect| {
+                let cluster = laplace.effects.cluster_of_code[code] as usize;
+                [
+                    mode.effects.entry(effect, 0),
+                    point.evaluation.posterior.entry(effect, effect),
+                ]
+                .map(|entry| entry[cluster])
+            }));
         }
         fit
     }
-}
-
-fn cluster_effects(
-    evaluation: &Evaluation,
-    cluster_of_code: &[u32],
-    sample: &Sample,
-    data: &Frame,
-) -> Frame {
-    let (clusters, effects) = (&sample.clusters, &sample.effects);
-    let cells = || {
-        (0..clusters.len()).flat_map(|code| (0..effects.len()).map(move |effect| (code, effect)))
-    };
-    let in_data_units = |name, value: &dyn Fn(usize, usize) -> f64| {
-        Column::numbers(
-            name,
-            cells().map(|(code, effect)| {
-                value(cluster_of_code[code] as usize, effect) / effects.scales[effect]
-            }),
-        )
-    };
-    Frame::from(vec![
-        Column {
-            name: "cluster".into(),
-            kind: ColumnKind::Text(
-                (0..clusters.len())
-                    .map(|code| clusters.label(code, data))
-                    .collect(),
-            ),
-            values: cells().map(|(code, _)| code as f64).collect(),
-        },
-        Column::texts(
-            "effect",
-            cells().map(|(_, effect)| Some(&*effects.names[effect])),
-        ),
-        in_data_units("estimate", &|cluster, effect| {
-            evaluation.mode.effects.entry(effect, 0)[cluster]
-        }),
-        in_data_units("se", &|cluster, effect| {
-            evaluation.posterior.entry(effect, effect)[cluster]
-                .max(0.0)
-                .sqrt()
-        }),
-    ])
 }

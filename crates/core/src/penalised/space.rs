@@ -4,16 +4,19 @@
 //! stationary point whatever the data, while here its gradient says whether it is the maximum.
 
 use super::batch::Batch;
-use crate::numerics::{
-    lanes,
-    linalg::{Matrix, Vector, cholesky},
+use crate::{
+    numerics::{
+        lanes,
+        linalg::{Matrix, Vector, cholesky},
+    },
+    random_effects,
 };
 
 #[derive(Clone)]
 pub(super) struct Space {
     effects: usize,
     /// The effects of each block; any other effect has no variance.
-    pub blocks: Vec<Vec<usize>>,
+    blocks: Vec<Vec<usize>>,
     /// The row and column of each parameter: the variances, then the covariances.
     pub entries: Vec<(usize, usize)>,
 }
@@ -41,16 +44,12 @@ impl Space {
     }
 
     fn of(effects: usize, blocks: Vec<Vec<usize>>) -> Self {
-        let mut entries: Vec<_> = blocks
-            .iter()
-            .flatten()
-            .map(|&effect| (effect, effect))
+        let members = blocks.concat();
+        let sizes: Vec<usize> = blocks.iter().map(Vec::len).collect();
+        let entries = random_effects::entries(&sizes).into_iter();
+        let entries = entries
+            .map(|(row, column)| (members[row], members[column]))
             .collect();
-        for block in &blocks {
-            for (position, &row) in block.iter().enumerate() {
-                entries.extend(block[position + 1..].iter().map(|&column| (row, column)));
-            }
-        }
         Self {
             effects,
             blocks,

@@ -246,3 +246,61 @@ fn small_and_extreme_data_sets_all_settle() {
         }
     }
 }
+
+#[test]
+fn a_test_of_one_variance_equals_the_difference_of_two_fits() {
+    let data = simulate(25, 12, 0.4, 6);
+    let fit = |formula| crate::fit(&Penalised::default(), formula, &data).unwrap();
+    let (full, smaller) = (fit("x + (1 + x | cluster)"), fit("x + (1 | cluster)"));
+    let statistic = 2.0 * (full.loglik.unwrap() - smaller.loglik.unwrap());
+    let test = &full.details.as_ref().unwrap().tests[1];
+    assert_eq!(test.hypothesis, "var.x = 0");
+    assert_abs_diff_eq!(test.statistic, statistic, epsilon = 0.03);
+    // An equal mixture of chi-squared laws on 1 and 2 degrees of freedom.
+    let half = test.statistic / 2.0;
+    let expected = (libm::erfc(half.sqrt()) + libm::exp(-half)) / 2.0;
+    assert_relative_eq!(
+        full.estimate("var.x").unwrap().p_value,
+        expected,
+        max_relative = 1e-9
+    );
+}
+
+#[test]
+fn cluster_effects_keep_their_labels_and_solve_the_score_equation() {
+    // Strata of distant clusters make the solver number them in another order.
+    let mut data = simulate(12, 15, 0.8, 7);
+    let column = |name| data.values(name).unwrap().to_vec();
+    let [cluster, time, status] = ["cluster", "time", "status"].map(column);
+    data.columns.push(Column::numbers(
+        "third",
+        cluster.iter().map(|cluster| cluster % 3.0),
+    ));
+    let fit = crate::fit(
+        &Penalised::default(),
+        "strata(third) + (1 | cluster)",
+        &data,
+    )
+    .unwrap();
+    let details = fit.details.unwrap();
+    let (effects, baseline) = (details.cluster_effects.unwrap(), details.baseline.unwrap());
+    let [strata, times, cumhaz] =
+        ["stratum", "time", "cumhaz"].map(|name| baseline.values(name).unwrap());
+    for (label, &effect) in effects
+        .values("cluster")
+        .unwrap()
+        .iter()
+        .zip(effects.values("estimate").unwrap())
+    {
+        let residual = |row: usize| {
+            let step =
+                (0..times.len()).rfind(|&k| strata[k] == label % 3.0 && times[k] <= time[row]);
+            status[row] - libm::exp(effect) * step.map_or(0.0, |k| cumhaz[k])
+        };
+        let score: f64 = (0..time.len())
+            .filter(|&row| cluster[row] == *label)
+            .map(residual)
+            .sum();
+        assert_abs_diff_eq!(effect, fit.estimates[0].estimate * score, epsilon = 0.005);
+    }
+}
