@@ -34,7 +34,8 @@ pub(crate) struct Draws {
 impl Draws {
     pub(crate) fn random(seed: u64) -> Self {
         Self {
-            seed,
+            // Unscrambled, one step of seed 2 would have the key of another step of seed 3.
+            seed: scramble(seed),
             lattice: None,
         }
     }
@@ -77,5 +78,25 @@ impl Draws {
         self.uniform(part, name, count, out);
         lanes::ln_in_place(out);
         apply(out, move |log| -log);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn neighbouring_seeds_share_no_stream() {
+        let steps = [
+            (Part::Event, ""),
+            (Part::Censoring, ""),
+            (Part::Covariate, "x"),
+            (Part::Effect, "x"),
+        ];
+        let keys =
+            (0..100).flat_map(|seed| steps.map(|(part, name)| Draws::random(seed).key(part, name)));
+        assert_eq!(keys.collect::<BTreeSet<_>>().len(), 400);
     }
 }

@@ -93,7 +93,7 @@ fn data_sets_are_the_same_in_every_release_and_on_every_processor() {
     });
     assert_eq!(
         digests,
-        ["4c5c35c38a637b87", "4d8fddbb3a27b4fe", "14a13206846bd68a"]
+        ["aab8ac2200c3814b", "aab0ee6d02047812", "f32e988e9dce2bcb"]
     );
 }
 
@@ -256,4 +256,34 @@ fn missing_strata_are_never_dropped_unasked() {
             .any(|parameter| parameter["name"] == "gamma.2.w")
     );
     assert_eq!(contents(&folder, "p.csv").lines().count(), 401);
+}
+
+#[test]
+fn random_effects_get_a_test_and_saved_predictions() {
+    let folder = simulated(FRAILTY);
+    let fit = json(
+        &folder,
+        "data.csv --formula 'x + (1 + x || cluster)' --save-effects e.csv --save-effects e.svg",
+    );
+    assert_eq!(
+        (&fit["method"], &fit["clusters"]),
+        (&"quadrature".into(), &30.into())
+    );
+    assert!(!fit["tests"].as_array().unwrap().is_empty());
+    assert_eq!(contents(&folder, "e.csv").lines().count(), 61);
+    assert!(contents(&folder, "e.svg").contains("<svg"));
+}
+
+#[test]
+fn a_stochastic_fit_repeats_exactly() {
+    let folder = simulated(FRAILTY);
+    let fit = |more| {
+        json(
+            &folder,
+            &format!("data.csv --formula 'x + (1 | cluster)' --method saem {more}"),
+        )
+    };
+    assert_eq!(fit(""), fit("--save-trace trace.csv"));
+    assert_ne!(fit(""), fit("--seed 2"));
+    assert!(contents(&folder, "trace.csv").starts_with("iteration,"));
 }

@@ -26,6 +26,13 @@ pub(super) fn settle(
     exact: bool,
     place: &dyn Fn(usize) -> String,
 ) -> Reading<ColumnKind> {
+    if let Some(row) = stray_word(words, values).filter(|_| !exact) {
+        let word = shown(&words[values[row] as usize]);
+        return Err(format!(
+            "numbers, but {word} in {}; correct it, list it in --na if it means a missing value, or pass --exact-labels if it is a group",
+            place(row)
+        ));
+    }
     let numeric = words.iter().all(|word| number(word).is_some());
     let mut labels = IndexSet::new();
     let positions: Vec<usize> = words
@@ -68,6 +75,20 @@ pub(super) fn settle(
     } else {
         ColumnKind::Text(labels)
     })
+}
+
+/// The first row of the only word among numbers, if it is too rare to be taken for a group.
+fn stray_word(words: &IndexSet<String>, values: &[f64]) -> Option<usize> {
+    let mut reader = NumberReader::default();
+    let mut others = (0..words.len()).filter(|&at| reader.read(&words[at], 0).is_none());
+    let word = others
+        .next()
+        .filter(|_| words.len() > 2 && others.next().is_none())? as f64;
+    let rows = values.iter().filter(|&&value| value == word).count();
+    values
+        .iter()
+        .position(|&value| value == word)
+        .filter(|_| rows <= 1 + values.len() / 100)
 }
 
 /// The number that a label surely is. A long identifier is not one, since it would be rounded.

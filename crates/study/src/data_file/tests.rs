@@ -118,6 +118,12 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
             "1 2|1.1 1.10",
         ),
         (
+            "time,site_id\n1,7\n2,8\n3,?",
+            "`?` in row 3 (line 4)",
+            "--exact-labels",
+            "1 2 3|7 8 ?",
+        ),
+        (
             "time,site_id\n1,7\n2,007",
             "`007`",
             "--exact-labels",

@@ -29,6 +29,9 @@ fn format_of(path: &Path) -> Result<Format> {
 /// Refuses, before any work, a name that [`write`] would refuse or that is the `input` file's.
 pub fn check_output(path: &Path, input: &Path) -> Result<()> {
     format_of(path)?;
+    if !path.with_file_name(".").is_dir() {
+        return Err(refusal(path, "its folder does not exist"));
+    }
     match (fs::canonicalize(path), fs::canonicalize(input)) {
         (Ok(path), Ok(input)) if path == input => Err(refusal(
             &path,
