@@ -62,7 +62,7 @@ fn calls(criterion: &mut Criterion) {
 }
 
 fn planning(criterion: &mut Criterion) {
-    for scenarios in [5_000, 50_000] {
+    for scenarios in [500, 5_000] {
         let (subjects, effects) = (Vec::from_iter(1..=scenarios / 50), Vec::from_iter(1..=50));
         let vary = format!("[vary]\nsubjects = {subjects:?}\nbeta.x = {effects:?}");
         let text = format!("{STUDY}{vary}\n[methods.cox]\nkind = 'cox'");

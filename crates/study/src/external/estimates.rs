@@ -32,6 +32,10 @@ pub(super) fn read(table: &Frame, warnings: &str, task: &Task<'_>) -> Result<Fit
     }
     check_columns(table)?;
     let estimates = estimates(table, task)?;
+    // One data set may be to blame for these, so they fail its fit and not the study.
+    if let Some(fault) = estimates.iter().find_map(impossible) {
+        return Ok(Fit::failed(fault));
+    }
     let first = |name| Ok::<_, String>(numbers(table, name)?.map(|values| values[0]));
     Ok(Fit {
         status: status(table, &estimates)?,
@@ -80,26 +84,33 @@ fn estimates(table: &Frame, task: &Task<'_>) -> Result<Vec<Estimate>, String> {
         let name = name.ok_or("returned a row with no `parameter`")?;
         let cell = |column: Option<&[f64]>, default| column.map_or(default, |values| values[row]);
         let wald = task.wald(name, cell(estimate, f64::NAN), cell(se, f64::NAN));
-        let entry = Estimate {
+        if !seen.insert(name) {
+            return Err(format!("returned more than one row for `{name}`"));
+        }
+        Ok(Estimate {
             lower: cell(lower, wald.lower),
             upper: cell(upper, wald.upper),
             p_value: cell(p_value, wald.p_value),
             ..wald
-        };
-        let fault = if !seen.insert(name) {
-            "more than one row"
-        } else if entry.se < 0.0 {
-            "a negative `se`"
-        } else if entry.lower > entry.upper {
-            "`lower` above `upper`"
-        } else if !entry.p_value.is_nan() && !(0.0..=1.0).contains(&entry.p_value) {
-            "a `p_value` outside 0 to 1"
-        } else {
-            return Ok(entry);
-        };
-        Err(format!("returned {fault} for `{name}`"))
+        })
     })
     .collect()
+}
+
+fn impossible(entry: &Estimate) -> Option<String> {
+    let fault = if entry.se < 0.0 {
+        "a negative `se`"
+    } else if entry.lower > entry.upper {
+        "`lower` above `upper`"
+    } else if !entry.p_value.is_nan() && !(0.0..=1.0).contains(&entry.p_value) {
+        "a `p_value` outside 0 to 1"
+    } else {
+        return None;
+    };
+    Some(format!(
+        "the function returned {fault} for `{}`",
+        entry.name
+    ))
 }
 
 /// The worst status that the table states, or that its numbers show.
@@ -195,6 +206,8 @@ mod tests {
         let said = |word| Column::texts("status", [Some(word)]);
         assert_eq!(status(1.0, &[]), Status::Converged);
         assert_eq!(status(1.0, &[number("se", f64::NAN)]), Status::NoSe);
+        assert_eq!(status(1.0, &[number("se", -1.0)]), Status::Failed);
+        assert_eq!(status(1.0, &[number("p_value", 5.0)]), Status::Failed);
         assert_eq!(status(f64::NAN, &[said("converged")]), Status::Failed);
         assert_eq!(status(f64::NAN, &[said("diverged")]), Status::Diverged);
     }
@@ -203,8 +216,6 @@ mod tests {
     fn a_wrong_shape_names_its_fault() {
         for (column, fault) in [
             (number("p.value", 0.5), "the nearest is `p_value`"),
-            (number("p_value", 5.0), "outside 0 to 1"),
-            (number("se", -1.0), "a negative `se` for `mean`"),
             (number("lower", 0.0), "only one of"),
             (number("status", 1.0), "must hold text"),
             (number("estimate", 1.0), "`estimate` twice"),

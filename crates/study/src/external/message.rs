@@ -16,7 +16,7 @@ const MISSING: f64 = f64::from_bits(0x7ff8_0000_0000_07a2);
 #[derive(Default)]
 pub(super) struct Request {
     texts: Vec<u8>,
-    numbers: Vec<u8>,
+    numbers: Vec<[u8; 8]>,
 }
 
 impl Request {
@@ -32,7 +32,7 @@ impl Request {
     }
 
     pub fn number(&mut self, number: f64) {
-        self.numbers.extend_from_slice(&number.to_le_bytes());
+        self.numbers.push(number.to_le_bytes());
     }
 
     /// The top 31 bits of `seed`, which R's `set.seed` and NumPy's `seed` both take.
@@ -41,6 +41,8 @@ impl Request {
     }
 
     pub fn table(&mut self, table: &Frame) {
+        // R's integers have 32 bits.
+        let is_too_wide = |value: &f64| value.abs() > i32::MAX.into();
         self.number(table.rows() as f64);
         self.number(table.columns.len() as f64);
         table
@@ -49,8 +51,10 @@ impl Request {
             .for_each(|column| self.text(&column.name));
         for column in &table.columns {
             match &column.kind {
-                ColumnKind::Number => self.number(REAL_COLUMN),
-                ColumnKind::Integer => self.number(INTEGER_COLUMN),
+                ColumnKind::Integer if !column.values.iter().any(is_too_wide) => {
+                    self.number(INTEGER_COLUMN);
+                }
+                ColumnKind::Number | ColumnKind::Integer => self.number(REAL_COLUMN),
                 ColumnKind::Text(labels) => {
                     self.number(labels.len() as f64);
                     labels.iter().for_each(|label| self.text(label));
@@ -59,7 +63,7 @@ impl Request {
         }
         for column in &table.columns {
             let cell = |&value: &f64| if value.is_nan() { MISSING } else { value }.to_le_bytes();
-            self.numbers.extend(column.values.iter().flat_map(cell));
+            self.numbers.extend(column.values.iter().map(cell));
         }
     }
 
@@ -68,8 +72,15 @@ impl Request {
             Ok(count) => Ok(count.to_le_bytes()),
             Err(_) => Err("the data set has over 2^31 cells, too many to send".to_owned()),
         };
-        let (texts, numbers) = (count(self.texts.len())?, count(self.numbers.len() / 8)?);
-        Ok([&MAGIC[..], &texts, &numbers, &self.texts, &self.numbers].concat())
+        let (texts, numbers) = (count(self.texts.len())?, count(self.numbers.len())?);
+        Ok([
+            &MAGIC[..],
+            &texts,
+            &numbers,
+            &self.texts,
+            self.numbers.as_flattened(),
+        ]
+        .concat())
     }
 }
 

@@ -4,14 +4,18 @@ use std::{
     collections::VecDeque,
     ffi::OsString,
     fs,
-    io::{self, Read, Write},
+    io::{self, Write},
+    os::fd::AsFd,
     os::unix::process::{CommandExt, ExitStatusExt},
     path::PathBuf,
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
     time::{Duration, Instant},
 };
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::{
+    buffer::spare_capacity,
+    event::{PollFd, PollFlags, Timespec, poll},
+};
 
 use super::{language::Glue, message::Reply};
 
@@ -44,6 +48,9 @@ const THREAD_VARIABLES: [&str; 12] = [
 
 /// How much of the end of a call's output is kept.
 const OUTPUT_BYTES: usize = 1 << 20;
+
+/// What a pipe holds, and so the most that a worker can have printed unread when it replies.
+const PIPE_BYTES: usize = 1 << 16;
 
 /// How often a silent worker is checked: a child of its own may hold a dead worker's pipes open.
 const TICK: Duration = Duration::from_millis(200);
@@ -177,7 +184,7 @@ impl Process {
                 self.read_prints();
             }
             let before = self.received.len();
-            let closed = replied && read_ready(&mut self.replies, &mut self.received)?;
+            let closed = replied && read_ready(&self.replies, &mut self.received)?;
             if self.received.len() > before {
                 continue;
             }
@@ -265,11 +272,12 @@ impl Drop for Process {
     }
 }
 
-/// Appends what can be read now, and says whether the pipe has closed. The amount is bounded, so
-/// that a worker that prints without end still meets its deadline.
-fn read_ready(pipe: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<bool> {
-    match pipe.take(OUTPUT_BYTES as u64).read_to_end(bytes) {
-        Ok(count) => Ok(count < OUTPUT_BYTES),
+/// Appends what one read gives, and says whether the pipe has closed. One read at a time lets a
+/// worker that prints without end still meet its deadline.
+fn read_ready(pipe: &impl AsFd, bytes: &mut Vec<u8>) -> io::Result<bool> {
+    bytes.reserve(PIPE_BYTES);
+    match rustix::io::read(pipe, spare_capacity(bytes)).map_err(io::Error::from) {
+        Ok(count) => Ok(count == 0),
         Err(error) if is_transient(&error) => Ok(false),
         Err(error) => Err(error),
     }

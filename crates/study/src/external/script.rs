@@ -104,6 +104,7 @@ impl Script {
             LOADING_GRACE
         };
         (worker.has_run, worker.has_loaded) = (true, false);
+        let start = Instant::now();
         let mut reply = self.ask(&mut worker, &request, limit + grace)?;
         // Loading takes time, and may draw random numbers or warn. Which call pays for it depends
         // on the threads, so that call does not count.
@@ -116,6 +117,8 @@ impl Script {
             Ok((verb, reply)) => {
                 let (outcome, seconds) = self.outcome(&verb, reply, &mut output)?;
                 lock(&self.idle).push(worker);
+                // R times by the calendar clock, which also runs while a laptop sleeps.
+                let seconds = seconds.max(0.0).min(start.elapsed().as_secs_f64());
                 let late = seconds > limit.as_secs_f64();
                 (
                     if late { Outcome::TimedOut } else { outcome },

@@ -43,9 +43,7 @@ local(envir = new.env(parent = baseenv()), {
     for (at in seq_len(count)) {
       values <- read(requests, "double", rows)
       if (kinds[at] == INTEGER_COLUMN) {
-        if (max(values, -min(values, 0, na.rm = TRUE), na.rm = TRUE) <= .Machine$integer.max) {
-          values <- as.integer(values)
-        }
+        values <- as.integer(values)
       } else if (kinds[at] != REAL_COLUMN) {
         values <- texts[label + 1 + values]
         label <- label + kinds[at]
@@ -66,27 +64,27 @@ local(envir = new.env(parent = baseenv()), {
     texts <- names(table)
     rows <- max(0L, lengths(table, use.names = FALSE))
     kinds <- rep.int(REAL_COLUMN, length(table))
-    cells <- vector("list", length(table))
+    cells <- NULL
     for (at in seq_along(table)) {
       column <- table[[at]]
       if (is.object(column) && is.factor(column)) column <- as.character(column)
-      if (length(dim(column)) > 1L && ncol(column) != 1L || !is.atomic(column) ||
+      if (!is.atomic(column) || is.array(column) && nrow(column) != length(column) ||
             length(column) != rows && length(column) != 1L) {
         refuse("the column `", texts[at], "` must hold one plain value for each row")
       }
       if (is.character(column)) {
-        labels <- unique.default(column[!is.na(column)])
-        texts <- c(texts, labels)
-        kinds[at] <- length(labels)
-        column <- match(column, labels) - 1L
+        # Labels may repeat, so each cell is its own.
+        texts <- c(texts, column)
+        kinds[at] <- length(column)
+        column <- `[<-`(seq_along(column) - 1, is.na(column), NA)
       } else if (is.integer(column) || is.logical(column)) {
         kinds[at] <- INTEGER_COLUMN
       } else if (!is.double(column)) {
         refuse("the column `", texts[at], "` holds neither numbers nor text")
       }
-      cells[[at]] <- rep_len(as.double(column), rows)
+      cells <- c(cells, rep_len(as.double(column), rows))
     }
-    list(texts = texts, numbers = c(rows, length(table), kinds, unlist(cells, use.names = FALSE)))
+    list(texts = texts, numbers = c(rows, length(table), kinds, cells))
   }
 
   write_draw <- function(draw) {
@@ -187,41 +185,45 @@ local(envir = new.env(parent = baseenv()), {
     )
   }
 
+  # The call for a context, and the variables that it names. It holds no values itself, or a
+  # traceback and match.call() would spell out the data.
+  prepare <- function(text, fitting) {
+    offered <- c(eval(str2lang(text), baseenv()), list(seed = NULL))
+    if (fitting) {
+      first <- quote(data)
+      offered["data"] <- list(NULL)
+    } else {
+      first <- quote(scenario)
+      offered <- c(offered, offered$scenario[!names(offered$scenario) %in% names(offered)])
+    }
+    passed <- arguments[names(arguments) %in% names(offered)]
+    if (length(arguments) > 0L && !names(arguments)[1L] %in% names(offered)) {
+      passed <- c(first, passed)
+    } else if (!fitting && is.null(passed[["scenario"]])) {
+      # A misspelt key would leave the argument's default in force in every scenario.
+      unused <- setdiff(names(offered$scenario), names(passed))
+      if (length(unused) > 0L) refuse("it has no argument for the design key `", unused[1L], "`")
+    }
+    list(call = as.call(c(symbol, passed)), values = offered)
+  }
+
   # The same few contexts come again and again.
-  context_texts <- character()
   contexts <- list()
-  read_context <- function(text) {
-    at <- match(text, context_texts)
-    if (!is.na(at)) return(contexts[[at]])
-    kept <- seq_len(min(length(contexts), 100L))
-    context_texts <<- c(text, context_texts[kept])
-    contexts <<- c(list(eval(str2lang(text), baseenv())), contexts[kept])
-    contexts[[1L]]
+  prepared <- function(text, fitting) {
+    if (is.null(contexts[[text]])) {
+      if (length(contexts) > 100L) contexts <<- list()
+      contexts[[text]] <<- prepare(text, fitting)
+    }
+    contexts[[text]]
   }
 
   answer <- function(texts) {
     fitting <- texts[1L] == "fit"
     numbers <- read(requests, "double", if (fitting) 3L else 1L)
-    offered <- read_context(texts[2L])
+    context <- prepared(texts[2L], fitting)
+    offered <- context$values
     offered$seed <- as.integer(numbers[1L])
-    if (fitting) {
-      first <- quote(data)
-      offered$data <- read_table(texts, numbers[2L], numbers[3L])
-    } else {
-      first <- quote(scenario)
-      offered <- c(offered, offered$scenario[!names(offered$scenario) %in% names(offered)])
-    }
-    # The call names its arguments, so that a traceback or match.call() does not hold the data.
-    passed <- arguments[match(names(offered), names(arguments), 0L)]
-    if (length(arguments) > 0L && is.na(match(names(arguments)[1L], names(offered)))) {
-      passed <- c(first, passed)
-    } else if (!fitting && is.null(passed[["scenario"]])) {
-      # A misspelt key would leave the argument's default in force in every scenario.
-      unused <- setdiff(names(offered[["scenario"]]), names(passed))
-      if (length(unused) > 0L) refuse("it has no argument for the design key `", unused[1L], "`")
-    }
-    call <- as.call(c(symbol, passed))
-    scope <- list2env(offered, parent = holder)
+    if (fitting) offered$data <- read_table(texts, numbers[2L], numbers[3L])
     set.seed(offered$seed)
     if (globalenv()$.Random.seed[1L] != generator) {
       suppressWarnings(set.seed(offered$seed, kinds[1L], kinds[2L], kinds[3L]))
@@ -230,7 +232,7 @@ local(envir = new.env(parent = baseenv()), {
     depth <<- sys.nframe() + 2L
     warned <<- character()
     start <<- now()
-    value <- eval(call, scope)
+    value <- eval(context$call, offered, holder)
     seconds <- now() - start
     table <- if (fitting) write_table(value) else write_draw(value)
     warnings <- if (length(warned) > 0L) paste(trimws(unique(warned)), collapse = "; ") else ""

@@ -71,7 +71,7 @@ def read_table(texts: list[str], numbers: Any) -> Any:
             choices = np.array([*labels[: int(kind)], None], dtype=object)
             labels = labels[int(kind) :]
             values = choices[np.nan_to_num(values, nan=kind).astype(np.intp)]
-        elif kind == INTEGER_COLUMN and not np.isnan(values).any():
+        elif kind == INTEGER_COLUMN and not math.isnan(values @ values):
             values = values.astype(np.int64)
         columns[name] = values
     if FROM_BLOCKS is None or len(texts) > count:
@@ -84,26 +84,25 @@ def read_table(texts: list[str], numbers: Any) -> Any:
 
 
 def write_column(name: object, column: Any, rows: int) -> tuple[int, list[str], bytes]:
-    """A column's kind, labels and cells."""
-    if column.ndim > 1 or column.size not in (1, rows):
-        raise Refusal(f"the column `{name}` must hold one plain value for each row")
-    if column.size != rows:
-        column = np.repeat(column, rows)
-    kind = column.dtype.kind
-    if kind in "fiub":
-        code = REAL_COLUMN if kind == "f" else INTEGER_COLUMN
-        return code, [], column.astype("<f8").tobytes()
+    """The kind, labels and cells of a list, or of an array of numbers."""
+    if len(column) != rows:
+        if len(column) != 1:
+            raise Refusal(f"the column `{name}` must hold one value for each row")
+        column = [column[0]] * rows
+    if isinstance(column, np.ndarray):
+        kind = REAL_COLUMN if column.dtype.kind == "f" else INTEGER_COLUMN
+        return kind, [], column.astype("<f8").tobytes()
     labels: dict[str, int] = {}
     cells: list[float] = []
     has_numbers = False
-    for cell in column.ravel().tolist() if kind == "O" else column.ravel():
+    for cell in column:
         if isinstance(cell, str):
             cells.append(labels.setdefault(cell, len(labels)))
-        elif cell is None or cell is pd.NA:
-            cells.append(np.nan)
-        elif isinstance(cell, (int, float, np.integer, np.floating, np.bool_)):
+        elif isinstance(cell, (float, int, np.floating, np.integer, np.bool_)):
             cells.append(float(cell))
-            has_numbers |= not math.isnan(cells[-1])
+            has_numbers |= not math.isnan(cell)
+        elif cell is None or cell is pd.NA:
+            cells.append(math.nan)
         else:
             raise Refusal(f"the column `{name}` holds neither numbers nor text")
     if labels and has_numbers:
@@ -111,10 +110,12 @@ def write_column(name: object, column: Any, rows: int) -> tuple[int, list[str], 
     return len(labels) or REAL_COLUMN, list(labels), doubles(cells)
 
 
-def as_array(column: Any) -> Any:
-    # Without `object`, NumPy would turn the numbers of a mixed list into text.
-    mixed = isinstance(column, (list, tuple))
-    return np.asarray(column, dtype=object if mixed else None)
+def cells_of(column: Any) -> Any:
+    # NumPy would turn the numbers of a mixed list into text.
+    if isinstance(column, (list, tuple)):
+        return column
+    array = np.atleast_1d(column)
+    return array if array.ndim == 1 and array.dtype.kind in "fiub" else list(array)
 
 
 def write_table(table: Any, small: bool) -> tuple[list[str], bytes]:
@@ -122,16 +123,16 @@ def write_table(table: Any, small: bool) -> tuple[list[str], bytes]:
         table = {}
     elif isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
         table = pd.DataFrame(table)
-    if not isinstance(table, (pd.DataFrame, Mapping)):
-        raise Refusal(
-            f"expected a data frame, but it returned a {type(table).__name__}"
-        )
-    if small and isinstance(table, pd.DataFrame):
-        # Far quicker than making a Series of each column.
-        columns = list(zip(table.columns, table.to_numpy(dtype=object).T))
+    if small and hasattr(table, "_iter_column_arrays"):
+        # Several times quicker than any public way to a data frame's columns.
+        arrays = table._iter_column_arrays()
+        columns = [(name, each.tolist()) for name, each in zip(table.columns, arrays)]
+    elif isinstance(table, (pd.DataFrame, Mapping)):
+        columns = [(name, cells_of(column)) for name, column in table.items()]
     else:
-        columns = [(name, as_array(column)) for name, column in table.items()]
-    rows = max([column.size for _, column in columns], default=0)
+        found = type(table).__name__
+        raise Refusal(f"expected a data frame, but it returned a {found}")
+    rows = max([len(column) for _, column in columns], default=0)
     texts = [str(name) for name, _ in columns]
     kinds, cells = [rows, len(columns)], []
     for name, column in columns:

@@ -217,11 +217,11 @@ fn shell_study(script: &str) -> Study {
 
 #[test]
 fn a_command_speaks_the_protocol_or_is_told_how_it_broke_it() {
-    let error = r"printf 'SMC1\12\0\0\0\1\0\0\0error\0no\0\0\0\0\0\0\0\0\340\77' >&4; cat <&3";
+    let error = r"printf 'SMC1\12\0\0\0\1\0\0\0error\0no\0\0\0\0\0\0\0\0\0\0' >&4; cat <&3";
     let fit = shell_study(error).fits().remove(0).unwrap();
     assert_eq!(
         (fit.status, &*fit.message, fit.seconds),
-        (Status::Failed, "no", Some(0.5))
+        (Status::Failed, "no", Some(0.0))
     );
 
     let error = shell_study("echo 0.7 >&4; cat <&3")
