@@ -17,6 +17,7 @@ mod prior_weights;
 mod report;
 mod sieve;
 mod subjects;
+mod verdict;
 mod weighted;
 mod worker;
 

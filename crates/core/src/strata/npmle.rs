@@ -5,13 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     grid::Grid,
-    mixture::{Acceleration, Em, Mixture},
-    report::{report_maximum, tracer},
+    mixture::{Acceleration, Em, Mixture, tracer},
     sieve,
     subjects::Subjects,
     worker::{Estimator, method},
 };
-use crate::{Fit, FitError, Task, Terms, sample::Grouping};
+use crate::{Fit, FitError, Task, Terms, numerics::newton::Stop, sample::Grouping};
 
 /// The last step, in standard errors.
 const TOLERANCE: f64 = 1e-6;
@@ -40,7 +39,7 @@ pub struct Npmle {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NpmleStart {
-    /// The sieve's weights, β and γ, which are consistent.
+    /// The sieve's weights, β and γ, which are consistent; `uniform` where it has none.
     #[default]
     Sieve,
     /// Equal weights on the strata, and β = γ = 0.
@@ -67,8 +66,9 @@ impl Estimator for Npmle {
         if self.start == NpmleStart::Sieve && subjects.unobserved > 0 {
             let bins = sieve::bins(subjects, None)?;
             let mut pilot = Mixture::new(subjects, &bins, None, None);
-            sieve::climb(&mut pilot, &mut |_| {});
-            mixture.take_start_from(pilot);
+            if sieve::climb(&mut pilot, &mut |_| {}).stop == Stop::Converged {
+                mixture.take_start_from(pilot);
+            }
         }
         let summit = {
             let watch = &mut tracer(task);
@@ -87,7 +87,7 @@ impl Estimator for Npmle {
             mixture.drop_vanishing_cells();
             mixture.maximise(TOLERANCE, watch)
         };
-        let mut fit = report_maximum(task, &mixture, &summit);
+        let mut fit = mixture.report(task, &summit);
         if let Some(share) = share_decided(subjects, &mixture.posterior) {
             fit.diagnostics.push(("share_weights_0_or_1".into(), share));
         }

@@ -1,17 +1,16 @@
-//! From parameters in standard units to named estimates, a status and the tables of `Details`.
+//! From parameters in standard units to named estimates and the tables of `Details`.
 
 use super::{
     grid::{Grid, levels},
     layout::Layout,
-    mixture::{Mixture, Summit},
     subjects::{Columns, Subjects},
+    verdict::Verdict,
 };
 use crate::{
     Column, ColumnKind, Estimate, Fit, Frame, Model, Name, Status, Task,
     numerics::{
         distributions::{student_cdf, student_quantile},
         lanes::dot,
-        newton::Stop,
     },
     sample::{Covariates, Grouping, parameter_names},
 };
@@ -24,9 +23,6 @@ pub struct Reading {
     /// Of Student's t; infinite for a normal interval.
     pub degrees: f64,
 }
-
-/// How a fit ended, and why.
-pub type Verdict = (Status, String);
 
 /// A fitted model.
 pub struct Fitted<'a> {
@@ -79,42 +75,7 @@ fn origin(covariates: &Covariates) -> Vec<f64> {
     columns.map(|(centre, scale)| -centre / scale).collect()
 }
 
-/// The verdict on a climb that stopped so, where `Stop::Diverged` lists parameters of `layout`.
-pub fn verdict(stop: &Stop, singular: bool, subjects: &Subjects, layout: Layout) -> Verdict {
-    match stop {
-        Stop::Converged if singular => (Status::NoSe, "the information matrix is singular".into()),
-        Stop::Converged => (Status::Converged, String::new()),
-        Stop::Diverged(indices) => (Status::Diverged, divergence(indices, subjects, layout)),
-        Stop::IterationLimit | Stop::Stalled => {
-            (Status::NotConverged, "the estimates did not settle".into())
-        }
-    }
-}
-
-fn divergence(indices: &[usize], subjects: &Subjects, layout: Layout) -> String {
-    let list = |names: &[String], runs: &dyn Fn(usize) -> bool| {
-        let running = (0..names.len()).filter(|&term| runs(term));
-        let names: Vec<_> = running.map(|term| format!("`{}`", names[term])).collect();
-        names.join(", ")
-    };
-    let betas = list(&subjects.sample.fixed.names, &|term| {
-        indices.contains(&term)
-    });
-    let gammas = list(&subjects.membership_terms.names, &|term| {
-        (1..layout.strata).any(|k| indices.contains(&(layout.gamma(k).start + 1 + term)))
-    });
-    if !gammas.is_empty() {
-        format!(
-            "the strata are separated by {gammas}, so gamma is infinite; simplify `stratum_model`"
-        )
-    } else if !betas.is_empty() {
-        format!("the likelihood is monotone: it keeps rising as the coefficient grows for {betas}")
-    } else {
-        "the likelihood keeps rising as one stratum's share of the subjects goes to 0".into()
-    }
-}
-
-impl<'a> Fitted<'a> {
+impl Fitted<'_> {
     /// β, γ and the cumulative hazards at `times`. `variance` gives that of a weighted sum of the
     /// parameters.
     pub fn read(&self, times: &[f64], mut variance: impl FnMut(&[f64]) -> f64) -> Vec<Reading> {
@@ -293,17 +254,6 @@ impl<'a> Fitted<'a> {
         }
         columns.into()
     }
-
-    /// The point that `mixture` has reached.
-    pub fn of(mixture: &'a Mixture<'_>) -> Self {
-        Self {
-            subjects: mixture.inputs.subjects,
-            grid: mixture.inputs.grid,
-            layout: mixture.layout,
-            at: &mixture.at,
-            weights: &mixture.posterior,
-        }
-    }
 }
 
 fn estimate(task: &Task<'_>, name: Name, reading: Reading, logged: bool) -> Estimate {
@@ -351,45 +301,5 @@ pub fn trace(task: &mut Task<'_>, number: u32, fitted: &Fitted<'_>, loglik: Opti
             .zip(readings.iter().map(|r| r.value));
         let loglik = loglik.map(|loglik| ("loglik".into(), loglik));
         observer.iteration(number, &values.chain(loglik).collect::<Vec<_>>());
-    }
-}
-
-/// Traces each step of a climb.
-pub fn tracer(task: &mut Task<'_>) -> impl FnMut(&Mixture<'_>) {
-    |mixture| {
-        trace(
-            task,
-            mixture.iterations,
-            &Fitted::of(mixture),
-            Some(mixture.loglik),
-        )
-    }
-}
-
-/// The fit at the end of a climb, with standard errors from the observed information.
-pub fn report_maximum(task: &Task<'_>, mixture: &Mixture<'_>, summit: &Summit) -> Fit {
-    let fitted = Fitted::of(mixture);
-    let singular = summit.factor.indefinite;
-    let names = fitted.names(&[]);
-    let mut estimands = fitted.layout.beta().chain(fitted.layout.gammas());
-    let verdict = match estimands.position(|index| Some(index) == singular) {
-        Some(flat) if summit.stop == Stop::Converged => {
-            let cause = "is not determined by these data; is its covariate constant within strata?";
-            (Status::Failed, format!("`{}` {cause}", names[flat]))
-        }
-        _ => verdict(
-            &summit.stop,
-            singular.is_some(),
-            fitted.subjects,
-            fitted.layout,
-        ),
-    };
-    let readings = fitted.read(&task.model.cumhaz_times, |weights| {
-        summit.factor.variance(weights)
-    });
-    Fit {
-        iterations: Some(mixture.iterations),
-        loglik: Some(mixture.loglik),
-        ..fitted.report(task, verdict, &readings)
     }
 }

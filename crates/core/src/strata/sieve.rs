@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     grid::Grid,
-    mixture::{Acceleration, Em, Mixture, Selection, Summit, Watch},
+    mixture::{Acceleration, Em, Mixture, Selection, Summit, Watch, tracer},
     model::{check_delta, delta_by_stratum},
-    report::{report_maximum, tracer},
     subjects::Subjects,
     worker::{Estimator, method},
 };
@@ -97,7 +96,7 @@ impl Estimator for Sieve {
         let grid = bins(subjects, self.bins)?;
         let mut mixture = Mixture::new(subjects, &grid, self.confusion.as_deref(), selection);
         let summit = climb(&mut mixture, &mut tracer(task));
-        let mut fit = report_maximum(task, &mixture, &summit);
+        let mut fit = mixture.report(task, &summit);
         let cells = &mixture.at[mixture.layout.cells()];
         let zeros = cells.iter().filter(|&&cell| cell == 0.0).count();
         fit.diagnostics.extend([

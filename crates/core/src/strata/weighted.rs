@@ -4,8 +4,9 @@ use super::{
     grid::{Grid, levels, ratio},
     layout::Layout,
     logit::LogitFit,
-    report::{Fitted, Verdict, verdict},
+    report::Fitted,
     subjects::{Columns, Subjects, combination, product},
+    verdict::{Verdict, verdict},
 };
 use crate::{
     FitError,

@@ -8,6 +8,7 @@ mod derivatives;
 mod em;
 mod information;
 mod newton;
+mod outcome;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod tests;
 pub use em::{Acceleration, Em};
 use information::Information;
 pub use newton::Summit;
+pub use outcome::tracer;
 use terms::Terms;
 
 use super::{
@@ -33,9 +35,9 @@ pub struct Selection {
 }
 
 /// What the likelihood is a function of, but for the parameters.
-pub struct Inputs<'a> {
-    pub subjects: &'a Subjects,
-    pub grid: &'a Grid,
+struct Inputs<'a> {
+    subjects: &'a Subjects,
+    grid: &'a Grid,
     /// By stratum, then by subject, leaving out `selection`.
     log_evidence: Columns,
     selection: Option<Selection>,
@@ -57,13 +59,13 @@ pub struct Mixture<'a> {
     /// By parameter: the events that can belong to no other cell.
     certain_events: Vec<f64>,
     log_jacobian: f64,
-    pub inputs: Inputs<'a>,
+    inputs: Inputs<'a>,
     terms: Box<Terms>,
     gradient: Vec<f64>,
     information: Information,
 }
 
-/// Shown the parameters and the log-likelihood after each step.
+/// Shown the start, and the point after each step.
 pub type Watch<'a> = &'a mut dyn FnMut(&Mixture<'_>);
 
 /// How much of the likelihood to compute.

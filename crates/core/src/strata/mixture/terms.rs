@@ -55,7 +55,7 @@ impl Terms {
     }
 
     /// Computes the terms of `rows`, and returns their log-likelihood.
-    pub fn evaluate(
+    pub(super) fn evaluate(
         &mut self,
         inputs: &Inputs<'_>,
         layout: Layout,

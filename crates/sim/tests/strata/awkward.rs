@@ -1,0 +1,243 @@
+//! Awkward data and wrong settings.
+
+use survmc_core::{Column, Model, numerics::stream::Stream};
+
+use super::*;
+
+/// What each method says of the standard data after `change`: its status, or `error`, and why.
+fn outcomes(change: impl Fn(&mut Frame)) -> Vec<String> {
+    let design = design(json!({}));
+    let mut data = design.sample(7).unwrap();
+    change(&mut data);
+    let describe =
+        |(name, method): (&str, Box<dyn Method>)| match try_fit(&*method, &*design, &data) {
+            Ok(fit) => {
+                let sound = |entry: &survmc_core::Estimate| {
+                    entry.estimate.is_finite() && entry.se.is_finite()
+                };
+                assert!(
+                    fit.status != Status::Converged || fit.estimates.iter().all(sound),
+                    "{name}: {fit:?}"
+                );
+                format!("{name} {}: {}", fit.status, fit.message)
+            }
+            Err(error) => format!("{name} error: {error}"),
+        };
+    methods().map(describe).into()
+}
+
+fn assert_all_say(text: &str, change: impl Fn(&mut Frame)) {
+    let outcomes = outcomes(change);
+    assert!(
+        outcomes.iter().all(|outcome| outcome.contains(text)),
+        "{outcomes:#?}"
+    );
+}
+
+/// Replaces each cell of the column `name` by `value(cell, that row of the column from)`.
+fn rewrite(data: &mut Frame, name: &str, from: &str, mut value: impl FnMut(f64, f64) -> f64) {
+    let others = column(data, from).clone();
+    for (cell, other) in column(data, name).iter_mut().zip(others) {
+        *cell = value(*cell, other);
+    }
+}
+
+#[test]
+fn a_stratum_that_is_never_observed_is_named() {
+    assert_all_say("error: stratum 1 is never observed", |data| {
+        rewrite(
+            data,
+            "stratum",
+            "x",
+            |s, _| if s == 1.0 { f64::NAN } else { s },
+        );
+    });
+    assert_all_say("`stratum` is missing in every row", |data| {
+        column(data, "stratum").fill(f64::NAN)
+    });
+}
+
+#[test]
+fn a_stratum_with_one_subject_or_no_event_is_named() {
+    assert_all_say("stratum 3 has only one observed subject", |data| {
+        let mut seen = false;
+        let later = |s: f64, _| {
+            if s == 3.0 && std::mem::replace(&mut seen, true) {
+                f64::NAN
+            } else {
+                s
+            }
+        };
+        rewrite(data, "stratum", "x", later);
+    });
+    for from in ["stratum", "true_stratum"] {
+        assert_all_say("converged: stratum 1 has no observed event", |data| {
+            rewrite(
+                data,
+                "status",
+                from,
+                |event, s| if s == 1.0 { 0.0 } else { event },
+            );
+        });
+    }
+}
+
+#[test]
+fn a_covariate_that_separates_the_strata_is_named() {
+    assert_all_say("the strata are separated by `w`", |data| {
+        rewrite(data, "w", "true_stratum", |w, s| s + 0.01 * w);
+    });
+}
+
+#[test]
+fn a_monotone_likelihood_is_not_called_converged() {
+    assert_all_say("grows for `x`", |data| {
+        rewrite(data, "x", "status", |x, event| {
+            f64::from(event == 0.0 && x > 0.0)
+        })
+    });
+}
+
+#[test]
+fn a_covariate_that_is_constant_within_strata_is_named() {
+    let outcomes = outcomes(|data| {
+        rewrite(data, "stratum", "true_stratum", |_, s| s);
+        rewrite(data, "x", "true_stratum", |_, s| s);
+    });
+    let refused = |outcome: &String| outcome.contains("x`") && outcome.contains("constant");
+    assert!(outcomes.iter().all(refused), "{outcomes:#?}");
+}
+
+#[test]
+fn units_origins_and_the_order_of_rows_change_nothing() {
+    let design = design(json!({ "cumhaz_times": [] }));
+    let data = design.sample(8).unwrap();
+    let mut moved = data.clone();
+    rewrite(&mut moved, "x", "x", |x, _| 2000.0 + x);
+    rewrite(&mut moved, "time", "time", |time, _| time * 3.15e7);
+    let mut reversed = moved.clone();
+    reversed
+        .columns
+        .iter_mut()
+        .for_each(|column| column.values.reverse());
+    for (name, method) in methods() {
+        // Subjects with equal times take their random draws in the order of the rows.
+        let moved = if name == "imputation" {
+            &moved
+        } else {
+            &reversed
+        };
+        assert_agree(
+            &fit(&*method, &*design, moved),
+            &fit(&*method, &*design, &data),
+            1e-6,
+        );
+    }
+}
+
+#[test]
+fn tiny_and_tied_data_never_panic_or_hide_a_missing_standard_error() {
+    let mut stream = Stream::new(9);
+    for case in 0..400 {
+        let rows = 2 + case % 25;
+        let mut draw = |levels: f64| -> Vec<f64> {
+            (0..rows)
+                .map(|_| (stream.uniform() * levels).floor())
+                .collect()
+        };
+        let strata = draw(2.0 + (case % 3) as f64)
+            .into_iter()
+            .map(|s| if s == 0.0 { f64::NAN } else { s });
+        let data = Frame::from(vec![
+            Column::numbers("s", strata),
+            Column::numbers("time", draw([1.0, 3.0, 1e6][case / 3 % 3])),
+            Column::numbers("status", draw(2.0)),
+            Column::numbers("x", draw([2.0, 100.0][case % 2])),
+        ]);
+        for (name, method) in methods() {
+            match survmc_core::fit(&*method, "x + strata(s)", &data) {
+                Ok(fit) if fit.status == Status::Converged => {
+                    assert!(
+                        fit.estimates
+                            .iter()
+                            .all(|entry| entry.se > 0.0 && entry.se < 1e3),
+                        "{name} {case}: {:?}",
+                        fit.estimates
+                    );
+                }
+                Ok(fit) => assert!(!fit.message.is_empty()),
+                Err(error) => assert!(matches!(error, FitError::Data(_))),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_failed_fit_has_the_parameters_of_a_good_one() {
+    let design = design(json!({}));
+    let data = design.sample(1).unwrap();
+    let method = Sieve::default();
+    let names: Vec<Name> = fit(&method, &*design, &data)
+        .estimates
+        .into_iter()
+        .map(|entry| entry.name)
+        .collect();
+    assert_eq!(
+        method.parameters(&method.model(None, &design.model()).unwrap(), &data),
+        names
+    );
+}
+
+#[test]
+fn hazards_before_the_first_event_and_after_the_last_subject() {
+    let design = design(json!({ "cumhaz_times": [1e-9, 4] }));
+    let fit = fit(&Npmle::default(), &*design, &design.sample(1).unwrap());
+    let early = fit.estimate("cumhaz.1@0.000000001").unwrap();
+    assert!(
+        early.estimate == 0.0 && (0.01..0.1).contains(&early.upper),
+        "{early:?}"
+    );
+    assert!(fit.estimate("cumhaz.1@4").unwrap().estimate.is_nan());
+    assert!(fit.message.contains("no subject is followed up to time 4"));
+}
+
+#[test]
+fn wrong_settings_are_refused_before_any_fit() {
+    let model = design(json!({})).model();
+    for (keys, cause) in [
+        (json!({ "bins": 0 }), "`bins`"),
+        (json!({ "delta": { "4": 1 } }), "the strata are 1, 2, 3"),
+        (json!({ "delta": { "2": 1e9 } }), "log odds ratio"),
+        (json!({ "confusion": [[1, 0], [0, 1]] }), "has 2 rows"),
+        (
+            json!({ "confusion": [[1, 0, 0], [0, 1, 0], [0, 1]] }),
+            "square",
+        ),
+        (
+            json!({ "confusion": [[1, 0, 0], [0, 1, 0], [0, 1, 1]] }),
+            "row 3",
+        ),
+        (
+            json!({ "confusion": [[1, 0, 0], [0, 1, 0], [0, 1, 0]] }),
+            "singular",
+        ),
+        (json!({ "stratum_model": "stratum" }), "it is the stratum"),
+        (json!({ "stratum_model": "status" }), "the outcome"),
+        (json!({ "observed_model": "stratum" }), "it is the stratum"),
+        (json!({ "cumhaz_times": [-1] }), "not negative"),
+    ] {
+        let message = settings::<Sieve>(keys).model(None, &model).unwrap_err();
+        assert!(message.contains(cause), "{message}");
+    }
+    for formula in [
+        "x",
+        "x + strata(s) + cluster(id)",
+        "Surv(a, b, c) ~ x + strata(s)",
+    ] {
+        assert!(
+            Sieve::default()
+                .model(Some(&formula.parse().unwrap()), &Model::default())
+                .is_err()
+        );
+    }
+}
