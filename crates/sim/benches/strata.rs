@@ -22,7 +22,7 @@ fn design(subjects: usize) -> Box<dyn Design> {
         "beta": { "x": 0.7 },
         "gamma": { "2": { "w": 2 } },
         "missing": { "proportion": 0.6 },
-        "cumhaz_times": [0.45],
+        "cumhaz_times": [0.43],
     });
     serde_json::from_value::<StrataDesign>(keys)
         .unwrap()

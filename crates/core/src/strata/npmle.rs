@@ -62,10 +62,10 @@ method!(Npmle);
 impl Estimator for Npmle {
     fn estimate(&self, subjects: &Subjects, task: &mut Task<'_>) -> Result<Fit, FitError> {
         let grid = Grid::jumps(subjects);
-        let mut mixture = Mixture::new(subjects, &grid, None, None);
+        let mut mixture = Mixture::new(subjects, &grid, None, None)?;
         if self.start == NpmleStart::Sieve && subjects.unobserved > 0 {
             let bins = sieve::bins(subjects, None)?;
-            let mut pilot = Mixture::new(subjects, &bins, None, None);
+            let mut pilot = Mixture::new(subjects, &bins, None, None)?;
             if sieve::climb(&mut pilot, &mut |_| {}).stop == Stop::Converged {
                 mixture.take_start_from(pilot);
             }

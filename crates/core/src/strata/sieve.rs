@@ -94,7 +94,7 @@ impl Estimator for Sieve {
             None
         };
         let grid = bins(subjects, self.bins)?;
-        let mut mixture = Mixture::new(subjects, &grid, self.confusion.as_deref(), selection);
+        let mut mixture = Mixture::new(subjects, &grid, self.confusion.as_deref(), selection)?;
         let summit = climb(&mut mixture, &mut tracer(task));
         let mut fit = mixture.report(task, &summit);
         let cells = &mixture.at[mixture.layout.cells()];

@@ -6,12 +6,15 @@
 //! step's cells, which leaves a form of the same size: a Riccati recursion, and an exact LDLᵀ
 //! factorisation of the dense matrix.
 
-use crate::strata::layout::Layout;
+use crate::{FitError, strata::layout::Layout};
 
 /// A pivot below this share of its diagonal entry is rounding error.
 const SINGULAR: f64 = 1e-12;
 /// A cell whose curvature is smaller than this has no bearing on the likelihood.
 const FLAT: f64 = 1e-8;
+
+/// A fit holds about two and a half times this many numbers: 2.5 GB.
+const MOST_ENTRIES: usize = 125_000_000;
 
 /// How a parameter takes part in a solve.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,13 +39,26 @@ pub struct Information {
 }
 
 impl Information {
+    fn entries(layout: Layout) -> usize {
+        layout.steps * 2 * layout.strata * layout.locals()
+    }
+
+    pub fn check_size(layout: Layout) -> Result<(), FitError> {
+        if Self::entries(layout) <= MOST_ENTRIES {
+            return Ok(());
+        }
+        Err(FitError::Data(format!(
+            "{} strata with {} hazards each would need over 2.5 GB; use `sieve`, with fewer `bins`",
+            layout.strata, layout.steps
+        )))
+    }
+
     pub fn reset(&mut self, layout: Layout) {
         self.layout = layout;
         self.coefficients.clear();
         self.coefficients.resize(layout.coefficients().pow(2), 0.0);
         self.steps.clear();
-        self.steps
-            .resize(layout.steps * 2 * layout.strata * layout.locals(), 0.0);
+        self.steps.resize(Self::entries(layout), 0.0);
     }
 
     /// The entry of two coefficients, `row >= column`.

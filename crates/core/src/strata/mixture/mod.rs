@@ -26,7 +26,7 @@ use super::{
     logit::{SELECTION_RIDGE, totals},
     subjects::{Columns, Subjects, product},
 };
-use crate::numerics::lanes::dot;
+use crate::{FitError, numerics::lanes::dot};
 
 /// A logistic model of being unobserved in which each stratum adds a known log odds.
 pub struct Selection {
@@ -84,11 +84,12 @@ impl<'a> Mixture<'a> {
         grid: &'a Grid,
         confusion: Option<&[Vec<f64>]>,
         selection: Option<Selection>,
-    ) -> Self {
+    ) -> Result<Self, FitError> {
         let layout = Layout {
             selection_terms: selection.as_ref().map_or(0, |model| model.columns.len()),
             ..Layout::new(subjects, grid)
         };
+        Information::check_size(layout)?;
         // By stratum, then by record, the last of which is "missing".
         let row = |k: usize| {
             let chance = |l| confusion.map_or(f64::from(k == l), |matrix| matrix[k][l]);
@@ -108,7 +109,7 @@ impl<'a> Mixture<'a> {
             let certain = by_subject(k, &|evidence, sum| f64::from(evidence == sum));
             certain_events.extend(grid.products(&certain, &subjects.event));
         }
-        Self {
+        Ok(Self {
             layout,
             at: vec![0.0; layout.parameters()],
             loglik: f64::NEG_INFINITY,
@@ -126,7 +127,7 @@ impl<'a> Mixture<'a> {
             terms: Box::new(Terms::new(layout.strata)),
             gradient: Vec::new(),
             information: Information::default(),
-        }
+        })
     }
 
     /// Takes the coefficients and the posterior of a fit on another grid.

@@ -1,6 +1,6 @@
 //! Newton's method over the coefficients and all the cells, some of which end at 0.
 //!
-//! A cell with an event of its own is never 0 and moves on the log scale. Any other cell moves on
+//! A cell that some event cannot do without moves on the log scale. Any other cell moves on
 //! its own scale, where it can reach 0 in one step and leave again if its gradient turns positive.
 //!
 //! The likelihood is not concave. Where the information is indefinite, or a step fails, Levenberg's
@@ -42,6 +42,8 @@ struct Quadratic {
     information: Information,
     /// By parameter: what a damping of 1 adds to the diagonal. Empty until it is needed.
     metric: Vec<f64>,
+    /// By parameter: whether it moves on the log scale.
+    logged: Vec<bool>,
     roles: Vec<Role>,
     factor: Factor,
     step: Vec<f64>,
@@ -62,7 +64,7 @@ impl Mixture<'_> {
             if let Some(gain) = gain {
                 let estimands = || self.layout.beta().chain(self.layout.gammas());
                 let longest = estimands().fold(0.0, |most, index| here.step[index].abs().max(most));
-                self.advance(&here.step, &mut trial);
+                self.advance(&here, &mut trial);
                 if damping == 0.0 && longest < LONG_STEP && gain < tolerance * tolerance / 2.0 {
                     (self.at, self.loglik) = (trial, self.loglik + gain);
                     break Stop::Converged;
@@ -118,8 +120,22 @@ impl Mixture<'_> {
         }
     }
 
-    fn is_logged(&self, index: usize) -> bool {
-        self.certain_events[index] > 0.0
+    /// By parameter: whether it is a cell that some event has no other cell for.
+    fn indispensable(&self) -> Vec<bool> {
+        let (layout, mut positive) = (self.layout, vec![0u8; self.layout.steps]);
+        for cells in self.at[layout.cells()].chunks(layout.steps) {
+            for (count, &cell) in positive.iter_mut().zip(cells) {
+                *count += u8::from(cell > 0.0);
+            }
+        }
+        let mut indispensable = vec![false; layout.coefficients()];
+        for k in 0..layout.strata {
+            let needed = |(cell, &count): (usize, &u8)| {
+                (self.certain_events[cell] > 0.0) | (count == 1) & (self.at[cell] > 0.0)
+            };
+            indispensable.extend(layout.hazard(k).zip(&positive).map(needed));
+        }
+        indispensable
     }
 
     /// Moves the derivatives last evaluated, which are those at the current point, into `here`.
@@ -127,12 +143,13 @@ impl Mixture<'_> {
         std::mem::swap(&mut self.gradient, &mut here.gradient);
         std::mem::swap(&mut self.information, &mut here.information);
         here.metric.clear();
+        here.logged = self.indispensable();
         for k in 0..self.layout.strata {
             let local = self.layout.local_cell(k);
             let diagonal = here.information.step_entries(local, local);
             for (cell, diagonal) in self.layout.hazard(k).zip(diagonal) {
                 // The chain rule for the log scale.
-                *diagonal -= if self.is_logged(cell) {
+                *diagonal -= if here.logged[cell] {
                     here.gradient[cell] / self.at[cell]
                 } else {
                     0.0
@@ -161,6 +178,7 @@ impl Mixture<'_> {
             gradient,
             information,
             metric,
+            logged,
             roles,
             factor,
             step,
@@ -184,7 +202,7 @@ impl Mixture<'_> {
             factor.solve(gradient, step);
             let mut feasible = true;
             for cell in self.layout.cells() {
-                if self.at[cell] + step[cell] < 0.0 && !self.is_logged(cell) {
+                if self.at[cell] + step[cell] < 0.0 && !logged[cell] {
                     (roles[cell], feasible) = (Role::Pinned(-self.at[cell]), false);
                 }
             }
@@ -194,7 +212,7 @@ impl Mixture<'_> {
         }
     }
 
-    fn advance(&self, step: &[f64], trial: &mut [f64]) {
+    fn advance(&self, Quadratic { step, logged, .. }: &Quadratic, trial: &mut [f64]) {
         let coefficients = &step[..self.layout.coefficients()];
         let longest = coefficients
             .iter()
@@ -202,7 +220,7 @@ impl Mixture<'_> {
         let fraction = (LONGEST_STEP / longest).min(1.0);
         for (index, (trial, &at)) in trial.iter_mut().zip(&self.at).enumerate() {
             let change = fraction * step[index];
-            *trial = if self.is_logged(index) {
+            *trial = if logged[index] {
                 at * libm::exp((change / at).clamp(-LONGEST_STEP, LONGEST_STEP))
             } else {
                 at + change

@@ -10,6 +10,9 @@ use crate::{
     },
 };
 
+/// Log odds, per standard deviation of a covariate, at which probabilities round to 0 or 1.
+const SATURATED: f64 = 20.0;
+
 /// Traces each step of a climb.
 pub fn tracer(task: &mut Task<'_>) -> impl FnMut(&Mixture<'_>) {
     |mixture| {
@@ -36,8 +39,12 @@ impl Mixture<'_> {
     fn verdict(&self, summit: &Summit) -> Verdict {
         let (subjects, layout, flat) =
             (self.inputs.subjects, self.layout, summit.factor.indefinite);
-        match flat.filter(|_| summit.stop == Stop::Converged) {
-            Some(index) if layout.beta().contains(&index) => {
+        let settled = summit.stop == Stop::Converged;
+        let saturated = self.at[layout.gammas()]
+            .iter()
+            .any(|gamma| gamma.abs() > SATURATED);
+        match flat {
+            Some(index) if settled && layout.beta().contains(&index) => {
                 let name = &subjects.sample.fixed.names[index];
                 let cause = "is constant or collinear with other columns within the strata";
                 (
@@ -46,7 +53,7 @@ impl Mixture<'_> {
                 )
             }
             // W has full rank, so γ loses its information only when probabilities reach 0 or 1.
-            Some(index) if layout.gammas().contains(&index) => verdict(
+            Some(index) if (settled || saturated) && layout.gammas().contains(&index) => verdict(
                 &Stop::Diverged(layout.gammas().collect()),
                 true,
                 subjects,

@@ -70,13 +70,14 @@ fn at_arbitrary_points(check: impl Fn(&mut Mixture<'_>)) {
         delta: DELTA.into(),
     };
     for mut mixture in [
-        Mixture::new(&subjects, &jumps, None, None),
+        Mixture::new(&subjects, &jumps, None, None).unwrap(),
         Mixture::new(
             &subjects,
             &bins,
             Some(&CONFUSION.map(Vec::from)),
             Some(selection),
-        ),
+        )
+        .unwrap(),
     ] {
         let (mut stream, layout) = (Stream::new(2), mixture.layout);
         mixture.at[..layout.coefficients()].fill_with(|| 0.3 * stream.normal());
@@ -239,7 +240,7 @@ fn variances_at_a_maximum_equal_the_dense_inverse() {
             Grid::jumps(&subjects),
             sieve::bins(&subjects, None).unwrap(),
         ] {
-            let mut mixture = Mixture::new(&subjects, &grid, None, None);
+            let mut mixture = Mixture::new(&subjects, &grid, None, None).unwrap();
             mixture.start(&mut |_| {});
             let summit = mixture.maximise(1e-8, &mut |_| {});
             assert_eq!(
