@@ -6,10 +6,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layout;
+use super::{covariance::Covariance, layout::Layout};
 use crate::numerics::{
     lanes,
     linalg::{Matrix, Vector},
+    stream::Stream,
 };
 
 /// How a chain proposes a cluster's next effects.
@@ -76,6 +77,14 @@ pub(super) struct Integral {
 }
 
 impl Integral {
+    /// For known values of exp η, by slot.
+    pub fn condition_on(&mut self, weights: &[f64], layout: &Layout, exposure: &[f64]) {
+        self.reset(layout, 0, 0);
+        self.loglik = -lanes::dot(weights, exposure);
+        self.weights.copy_from_slice(weights);
+        self.plain_weights.copy_from_slice(weights);
+    }
+
     pub fn reset(&mut self, layout: &Layout, parameters: usize, factors: usize) {
         let shape = |columns: &mut Vec<Vec<f64>>, count: usize, length: usize| {
             columns.resize(count, Vec::new());
@@ -101,7 +110,7 @@ impl Integral {
     }
 }
 
-/// A law of the effects, with a way of integrating over it.
+/// A law of the effects, with a way of integrating over it and the memory for that.
 pub(super) trait Effects {
     fn integrate(
         &mut self,
@@ -111,17 +120,10 @@ pub(super) trait Effects {
         integral: &mut Integral,
     );
 
-    fn use_points(&mut self, _points: Points) {}
-}
+    /// Forgets the last data set.
+    fn begin(&mut self, layout: &Layout, stream: Stream);
 
-/// Known values of exp η, by slot: ones for no frailty, or an E-step's averages for its M-step.
-pub(super) struct Known<'a>(pub &'a [f64]);
+    fn use_covariance(&mut self, _covariance: &Covariance, _layout: &Layout) {}
 
-impl Effects for Known<'_> {
-    fn integrate(&mut self, layout: &Layout, exposure: &[f64], _: &[f64], integral: &mut Integral) {
-        integral.reset(layout, 0, 0);
-        integral.loglik = -lanes::dot(self.0, exposure);
-        integral.weights.copy_from_slice(self.0);
-        integral.plain_weights.copy_from_slice(self.0);
-    }
+    fn use_points(&mut self, points: Points);
 }

@@ -24,21 +24,11 @@ pub(super) struct Gamma {
 }
 
 impl Gamma {
-    pub fn new(layout: &Layout, stream: Stream) -> Self {
-        let most = layout
-            .events
-            .iter()
-            .fold(0.0, |most: f64, &events| most.max(events));
-        let mut exceeding = vec![0.0; most as usize];
-        for &events in &layout.events {
-            exceeding[..events as usize]
-                .iter_mut()
-                .for_each(|count| *count += 1.0);
-        }
+    pub fn new() -> Self {
         Self {
             chains: None,
-            stream,
-            exceeding,
+            stream: Stream::new(0),
+            exceeding: Vec::new(),
             logarithms: Vec::new(),
         }
     }
@@ -104,6 +94,20 @@ fn log_ratio(x: f64, logarithm: f64) -> [f64; 3] {
 }
 
 impl Effects for Gamma {
+    fn begin(&mut self, layout: &Layout, stream: Stream) {
+        let most = layout
+            .events
+            .iter()
+            .fold(0.0, |most: f64, &events| most.max(events));
+        self.exceeding = vec![0.0; most as usize];
+        for &events in &layout.events {
+            self.exceeding[..events as usize]
+                .iter_mut()
+                .for_each(|count| *count += 1.0);
+        }
+        self.stream = stream;
+    }
+
     fn use_points(&mut self, points: Points) {
         self.chains = if let Points::Chains(chains) = points {
             Some(chains)

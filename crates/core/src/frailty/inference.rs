@@ -4,7 +4,7 @@ use super::{
     effects::Points,
     likelihood::{Likelihood, Problem},
     profile::Profiler,
-    solution::{Solution, empty_columns, expected_error},
+    solution::{Solution, expected_error, small_columns},
     units::Units,
 };
 use crate::{
@@ -16,11 +16,17 @@ use crate::{
     random_effects::{VarianceCurve, boundary_test, cluster_effects},
 };
 
+/// Within a few times an algorithm's resolution of 0, the curvature in a column of L is mostly the
+/// algorithm's error, so the expected information stands in for it. The first of these multiples
+/// that leaves an invertible information is used.
+const FLAT: [f64; 3] = [6.0, 25.0, 60.0];
+/// For a variance this many standard errors above 0, [`VarianceCurve`] gives the profile
+/// likelihood's interval to a few hundredths of an error, without refitting.
+const CLEAR_OF_ZERO: f64 = 3.0;
+
 pub(super) struct Report<'a, 't> {
     pub task: &'a Task<'t>,
     pub units: &'a Units<'a>,
-    /// Whether intervals for variances follow the profile likelihood, or a curve fitted to it.
-    pub profiles: bool,
     pub loglik_without_effects: f64,
 }
 
@@ -40,9 +46,16 @@ impl Report<'_, '_> {
                 ..fit
             };
         }
-        let held = self.move_to_boundary(problem.fixed, &mut solution);
+        let inverted = FLAT.into_iter().find_map(|flat| {
+ let held = self.small_entries(problem.fixed, &solution, flat);
+ Some((errors(&solution.information, &held)?, flat * solution.resolution))
+});
+let zeros = self.small_entries(problem.fixed, &solution, 1.0);
+        zeros
+            .iter()
+            .for_each(|&entry| solution.position.parameters[entry] = 0.0);
         let at = &solution.position.parameters;
-        let Some(errors) = errors(&solution.information, &held) else {
+        let Some((errors, flat)) = inverted else {
             let estimates = self.units.points(problem.hazard, at, self.task);
             let message =
                 "the information matrix is singular: the data do not determine every parameter"
@@ -67,9 +80,9 @@ impl Report<'_, '_> {
         let tests: Vec<_> = variances
             .iter_mut()
             .enumerate()
-            .map(|(effect, variance)| self.infer_variance(&mut profiler, effect, variance))
+            .map(|(effect, variance)| self.infer_variance(&mut profiler, effect, flat, variance))
             .collect();
-        if !held.is_empty() {
+        if !zeros.is_empty() {
             fit.status = Status::Boundary;
             fit.message = match variances.iter().find(|variance| variance.estimate == 0.0) {
                 Some(zero) => format!("`{}` is estimated as 0", zero.name),
@@ -83,63 +96,49 @@ impl Report<'_, '_> {
         fit
     }
 
-    /// Sets to 0 the columns of L that are as good as 0, and returns their parameters.
-    fn move_to_boundary(&self, fixed: usize, solution: &mut Solution) -> Vec<usize> {
-        let covariance = self.units.covariance;
-        let entries = &mut solution.position.parameters[fixed..];
-        let empty = empty_columns(covariance, entries, &solution.precision_sums);
-        let in_empty = |&entry: &usize| empty.contains(&covariance.entries[entry].1);
-        let held: Vec<usize> = (0..entries.len()).filter(in_empty).collect();
-        if !held.is_empty() {
-            // Entries below an empty pivot still add to later variances, so Σ is factored afresh.
-            let matrix = covariance.matrix(entries);
-            let is_empty = |effect: usize| {
-                empty
-                    .iter()
-                    .any(|&column| covariance.entries[covariance.pivots[column]].0 == effect)
-            };
-            let mut factored =
-                covariance.parameters(
-                    &matrix,
-                    |effect| if is_empty(effect) { f64::INFINITY } else { 0.0 },
-                );
-            for (entry, value) in factored.iter_mut().enumerate() {
-                let (effect, column) = covariance.entries[entry];
-                let vanishes = held.contains(&entry)
-                    || (is_empty(effect)
-                        && matrix[(effect, effect)]
-                            < 0.005 * expected_error(solution.precision_sums[effect]));
-                *value = if vanishes {
-                    0.0
-                } else {
-                    *value * entries[covariance.pivots[column]].signum()
-                };
-            }
-            entries.copy_from_slice(&factored);
-        }
-        held.into_iter().map(|entry| fixed + entry).collect()
+    /// The parameters in columns of L that are within `resolutions` of 0.
+    fn small_entries(&self, fixed: usize, solution: &Solution, resolutions: f64) -> Vec<usize> {
+        let (covariance, entries) = (
+            self.units.covariance,
+            &solution.position.parameters[fixed..],
+        );
+        let small = small_columns(
+            covariance,
+            entries,
+            &solution.precision_sums,
+            resolutions * solution.resolution,
+        );
+        (0..entries.len())
+            .filter(|&entry| small.contains(&covariance.entries[entry].1))
+            .map(|entry| fixed + entry)
+            .collect()
     }
 
-    /// Replaces the Wald interval and p-value of a variance.
+    /// Replaces the Wald interval and p-value of a variance, and its standard error if it is within
+/// `flat` of them of 0.
     fn infer_variance(
         &self,
         profiler: &mut Profiler<'_, '_>,
-        effect: usize,
-        reported: &mut Estimate,
+        effect: usize, flat: f64, reported: &mut Estimate,
     ) -> LikelihoodRatioTest {
         let (solution, covariance) = (profiler.solution, self.units.covariance);
         let (scale, sums) = (
             self.units.scale((effect, effect)),
             solution.precision_sums[effect],
         );
-        let mut fall = 0.0;
-        if reported.estimate == 0.0 {
-            // Here the delta method gives 0, and the curvature in the pivot is the slope in the variance.
-            reported.se = expected_error(sums) / scale;
-            let pivot = profiler.problem.fixed + covariance.pivots[effect];
-            fall = solution.information[(pivot, pivot)] / 2.0;
+        let (estimate, expected) = (reported.estimate * scale, expected_error(sums));
+        if estimate < flat * expected { reported.se = reported.se.max(expected / scale);
         }
-        let curve = VarianceCurve::new(reported.estimate * scale, reported.se * scale, fall, sums);
+        // At 0, the curvature in the pivot is twice the slope in the variance.
+        let pivot = profiler.problem.fixed + covariance.pivots[effect];
+        let fall = if estimate == 0.0 {
+            solution.information[(pivot, pivot)] / 2.0
+        } else {
+            0.0
+        };
+        // A correlation of ±1 can leave a small variance almost no standard error.
+        let se = (reported.se * scale).max(expected / 2.0);
+        let curve = VarianceCurve::new(estimate, se, fall, sums);
         // With many effects, a refit for each would cost many times the fit.
         let refits = matches!(solution.follow_up.0, Points::Nodes(_));
         let mut deviance = |variance: f64, refit: bool| {
@@ -172,7 +171,7 @@ impl Report<'_, '_> {
         });
         let critical = self.task.critical_value();
         [reported.lower, reported.upper] = [-critical, critical].map(|root| {
-            (if self.profiles {
+            (if refits && estimate < CLEAR_OF_ZERO * se {
                 profiler.interval_end(effect, &curve, root, at_zero)
             } else {
                 curve.variance_at(root)

@@ -4,9 +4,7 @@
 
 use super::{
     covariance::Covariance,
-    effects::{Effects, Integral, Known, Points},
-    gamma::Gamma,
-    gaussian::gaussian,
+    effects::{Effects, Integral, Points},
     hazard::{Hazard, Jumps},
     layout::Layout,
 };
@@ -24,6 +22,7 @@ pub(super) struct Problem<'a> {
     pub layout: &'a Layout,
     pub hazard: &'a mut dyn Hazard,
     pub law: FrailtyLaw,
+    pub effects: &'a mut dyn Effects,
     /// The number of the hazard's parameters.
     pub fixed: usize,
     pub stream: Stream,
@@ -32,8 +31,9 @@ pub(super) struct Problem<'a> {
 /// Receives the hazard and the parameters after each iteration, with the log-likelihood or NaN.
 pub(super) type Trace<'a> = &'a mut dyn FnMut(&dyn Hazard, &[f64], f64);
 
+/// Making a marginal one sets up the problem's effects for it, and so ends the use of the last.
 pub(super) struct Likelihood<'a> {
-    effects: Box<dyn Effects + 'a>,
+    known: Option<&'a [f64]>,
     /// Of the last evaluation.
     pub integral: Integral,
     /// Of the last evaluation.
@@ -48,29 +48,22 @@ impl<'a> Likelihood<'a> {
         points: Points,
         log_jumps: Vec<f64>,
     ) -> Self {
-        let mut effects = match problem.law {
-            FrailtyLaw::Gamma => Box::new(Gamma::new(problem.layout, problem.stream.split())),
-            _ => gaussian(covariance, problem.layout, problem.stream.split()),
-        };
-        effects.use_points(points);
+        problem.effects.use_covariance(covariance, problem.layout);
+        problem.effects.use_points(points);
         Self {
-            effects,
+            known: None,
             integral: Integral::default(),
             jumps: Jumps::still(log_jumps),
         }
     }
 
-    /// With known values of exp η, by slot.
+    /// With known values of exp η, by slot: ones for no frailty, or an E-step's for its M-step.
     pub fn conditional(weights: &'a [f64], log_jumps: Vec<f64>) -> Self {
         Self {
-            effects: Box::new(Known(weights)),
+            known: Some(weights),
             integral: Integral::default(),
             jumps: Jumps::still(log_jumps),
         }
-    }
-
-    pub fn use_points(&mut self, points: Points) {
-        self.effects.use_points(points);
     }
 
     /// The E-step: fills `integral`, and returns the log-likelihood.
@@ -81,8 +74,17 @@ impl<'a> Likelihood<'a> {
         at.clone_into(&mut self.jumps.parameters);
         let terms = problem.hazard.terms();
         terms.sum_exposures(problem.layout);
-        self.effects
-            .integrate(problem.layout, &terms.exposure, random, &mut self.integral);
+        match self.known {
+            Some(weights) => self
+                .integral
+                .condition_on(weights, problem.layout, &terms.exposure),
+            None => problem.effects.integrate(
+                problem.layout,
+                &terms.exposure,
+                random,
+                &mut self.integral,
+            ),
+        }
         events + self.integral.loglik
     }
 
@@ -138,8 +140,8 @@ impl<'a> Likelihood<'a> {
         maximum
     }
 
-    /// The log-likelihood at `at`, with the jumps at their best.
-    pub fn value(&mut self, problem: &mut Problem<'_>, at: &[f64]) -> f64 {
+    /// The log-likelihood and its gradient at `at`, with the jumps at their best.
+    pub fn evaluate(&mut self, problem: &mut Problem<'_>, at: &[f64]) -> (f64, Vector) {
         let anchor = self.jumps.clone();
         let mut profile = Profile {
             likelihood: self,
@@ -149,11 +151,23 @@ impl<'a> Likelihood<'a> {
             tolerance: 0.1,
             trace: &mut |_, _, _| {},
         };
-        profile.evaluate(
-            at,
-            &mut Vector::zeros(at.len()),
-            &mut Matrix::zeros(at.len(), at.len()),
+        let mut gradient = Vector::zeros(at.len());
+        (
+            profile.evaluate(at, &mut gradient, &mut Matrix::zeros(at.len(), at.len())),
+            gradient,
         )
+    }
+
+    /// The information by differences of the gradient, for a rule too coarse for Louis' formula.
+    pub fn difference(&mut self, problem: &mut Problem<'_>, at: &[f64]) -> Matrix {
+        const STEP: f64 = 1e-5;
+        let gradient = self.evaluate(problem, at).1;
+        let column = |k: usize| {
+            let mut moved = at.to_vec();
+            moved[k] += STEP;
+            (&gradient - self.evaluate(problem, &moved).1) / STEP
+        };
+        Matrix::from_columns(&(0..at.len()).map(column).collect::<Vec<_>>()).symmetric_part()
     }
 }
 

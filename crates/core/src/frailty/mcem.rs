@@ -9,13 +9,12 @@ use super::{
     likelihood::{Problem, Trace},
     settings::{BaselineFamily, Frailty, Start, frailty_method},
     solution::{Algorithm, Position, Solution},
-    stochastic::{self, Average, Derivatives, Run, Step},
+    stochastic::{self, Average, Derivatives, Run},
 };
 use crate::FitError;
 
 /// An E-step is drawn in this many parts, whose spread measures its Monte Carlo error.
 const PARTS: u32 = 6;
-const FIRST_SWEEPS: usize = 16;
 
 /// The maximum of the marginal likelihood by Monte Carlo EM.
 ///
@@ -80,8 +79,8 @@ impl Mcem {
         stochastic::check_effects(effects)
     }
 
-    fn iterate(&self, mut run: Run<'_, '_>) -> Solution {
-        let (mut sweeps, size) = (FIRST_SWEEPS, run.position.parameters.len());
+    fn iterate(&self, mut run: Run<'_, '_>, mut sweeps: usize) -> Solution {
+        let size = run.position.parameters.len();
         if !run.burn_in(sweeps, None) {
             return run.overflowed();
         }
@@ -96,27 +95,25 @@ impl Mcem {
             (1..)
                 .zip(&parts)
                 .for_each(|(count, part)| pooled.blend(part, 1.0 / f64::from(count)));
-            let Some(step) = Step::new(&pooled.gradient, &pooled.information) else {
+            let Some(step) = run.step(&pooled.gradient, &pooled.information) else {
                 return run.overflowed();
             };
             let mut spread = Average::new(size);
-            for (count, own) in (1..).zip(
-                parts
-                    .iter()
-                    .filter_map(|part| Step::new(&part.gradient, &pooled.information)),
-            ) {
-                spread.add(&run.position.parameters, &own, 1.0 / f64::from(count));
+            for own in parts
+                .iter()
+                .filter_map(|part| run.step(&part.gradient, &pooled.information))
+            {
+                spread.add(&run.position.parameters, &own, sweeps);
             }
-            error = spread.error(&pooled.information);
+            error = spread.error(&run.steadied(&pooled.information));
             run.advance(&step, 1.0);
-            let length = step.change.dot(&pooled.gradient).sqrt();
-            if length < 2.0 * (size as f64).sqrt() * error.max(self.tolerance / 2.0) {
+            if step.length < 2.0 * (size as f64).sqrt() * error.max(self.tolerance / 2.0) {
                 if error < self.tolerance {
                     break;
                 }
                 sweeps = run.most_sweeps().min(2 * sweeps);
             } else {
-                error = error.max(length);
+                error = error.max(step.length);
             }
         }
         let parameters = run.position.parameters.clone();
@@ -130,8 +127,6 @@ impl Mcem {
 }
 
 impl Algorithm for Mcem {
-    const PROFILES: bool = false;
-
     fn solve(
         &self,
         problem: &mut Problem<'_>,
@@ -141,12 +136,13 @@ impl Algorithm for Mcem {
     ) -> Result<Solution, FitError> {
         self.check_effects(covariance.effects)
             .map_err(FitError::Setup)?;
+        let sweeps = 3 * stochastic::least_draws(problem.layout.clusters.len());
         let chains = Chains {
             sampler: Sampler::Independence,
             chains: 1,
-            sweeps: FIRST_SWEEPS,
+            sweeps,
             plain: false,
         };
-        Ok(self.iterate(Run::new(problem, covariance, start, chains, trace)))
+        Ok(self.iterate(Run::new(problem, covariance, start, chains, trace), sweeps))
     }
 }

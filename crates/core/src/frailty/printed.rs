@@ -9,7 +9,7 @@ use super::{
     likelihood::Likelihood,
     saem::Schedule,
     solution::{Position, Solution},
-    stochastic::{Derivatives, Run, Step},
+    stochastic::{Derivatives, Run},
 };
 use crate::{
     FrailtyLaw,
@@ -79,17 +79,9 @@ pub(super) fn solve(
         };
         louis.blend(&found, 1.0 / f64::from(part));
     }
-    let distance =
-        Step::new(&louis.gradient, &louis.information).map_or(f64::NAN, |step| step.length);
+    let distance = run
+        .step(&louis.gradient, &louis.information)
+        .map_or(f64::NAN, |step| step.length);
     let parameters = run.position.parameters.clone();
-    run.finish(
-        parameters,
-        louis.information,
-        if distance.is_finite() {
-            distance
-        } else {
-            f64::NAN
-        },
-        None,
-    )
+    run.finish(parameters, louis.information, distance, None)
 }

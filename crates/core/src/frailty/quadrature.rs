@@ -8,7 +8,7 @@ use super::{
     effects::Points,
     likelihood::{Likelihood, Problem, Trace},
     settings::{BaselineFamily, Frailty, Start, frailty_method},
-    solution::{Algorithm, Position, Solution, empty_columns, expected_error, most_points},
+    solution::{Algorithm, Position, Solution, expected_error, most_points, small_columns},
 };
 use crate::{
     FitError, FrailtyLaw,
@@ -20,6 +20,8 @@ use crate::{
 
 const MOST_EFFECTS: usize = 4;
 const MOST_NODES: usize = 100;
+/// Below this, the error of the rule shows in the information.
+const LEAST_NODES_FOR_LOUIS: usize = 5;
 /// The rules to try in turn when `nodes` is not given, as far as this many points allow.
 const LADDER: [usize; 8] = [3, 5, 7, 9, 13, 17, 25, 41];
 const MOST_LADDER_POINTS: usize = 7000;
@@ -114,7 +116,7 @@ fn climb(
 ) -> Maximum {
     let maximum = likelihood.maximise(problem, start, None, tolerance, trace);
     let (sums, mut moved) = (&likelihood.integral.precision_sums, maximum.at.clone());
-    for column in empty_columns(covariance, &maximum.at[problem.fixed..], sums) {
+    for column in small_columns(covariance, &maximum.at[problem.fixed..], sums, 0.1) {
         let pivot = covariance.pivots[column];
         let (index, error) = (
             problem.fixed + pivot,
@@ -136,8 +138,6 @@ fn climb(
 }
 
 impl Algorithm for Quadrature {
-    const PROFILES: bool = true;
-
     fn solve(
         &self,
         problem: &mut Problem<'_>,
@@ -163,7 +163,7 @@ impl Algorithm for Quadrature {
         let (mut iterations, mut nodes) = (maximum.iterations + 1, rules[0]);
         let (mut coarser, mut change) = (None, 0.0);
         for &finer in &rules[1..] {
-            likelihood.use_points(Points::Nodes(finer));
+            problem.effects.use_points(Points::Nodes(finer));
             let next = climb(
                 &mut likelihood,
                 problem,
@@ -182,7 +182,8 @@ impl Algorithm for Quadrature {
                 break;
             }
         }
-        if coarser.is_none() {
+        // The information is from before the last step, which must therefore be short.
+        if coarser.is_none() || change > AGREEMENT / 3.0 {
             maximum = climb(
                 &mut likelihood,
                 problem,
@@ -194,6 +195,9 @@ impl Algorithm for Quadrature {
             iterations += maximum.iterations + 1;
         }
         let exact = problem.law == FrailtyLaw::Gamma;
+        if !exact && nodes < LEAST_NODES_FOR_LOUIS && maximum.stop == Stop::Converged {
+            maximum.information = likelihood.difference(problem, &maximum.at);
+        }
         let trouble = match maximum.stop {
             Stop::Converged
                 if self.nodes.is_none() && !exact && (change > 0.2 || rules.len() == 1) =>
@@ -213,6 +217,7 @@ impl Algorithm for Quadrature {
             information: maximum.information,
             loglik: maximum.value,
             precision_sums: likelihood.integral.precision_sums,
+            resolution: TOLERANCE,
             iterations,
             trouble,
             follow_up: coarser.unwrap_or((Points::Nodes(nodes), maximum.value)),

@@ -10,11 +10,11 @@ use super::{
     printed,
     settings::{BaselineFamily, Frailty, Start, frailty_method},
     solution::{Algorithm, Position, Solution},
-    stochastic::{self, Average, Derivatives, Run, Step},
+    stochastic::{self, Average, Derivatives, Run},
 };
-use crate::FitError;
+use crate::{FitError, numerics::linalg::cholesky};
 
-const LEAST_ITERATIONS: u32 = 8;
+const LEAST_ITERATIONS: u32 = 7;
 const MOST_ITERATIONS: u32 = 1_000_000;
 
 /// Which form of SAEM to run.
@@ -60,11 +60,12 @@ pub struct Saem {
     pub step_exponent: Option<f64>,
     /// Iterations with a step of 1. By default, until the steps are short; as printed, 200.
     pub burn_in: Option<u32>,
-    /// The most iterations after the burn-in. Default 400; as printed, exactly 300.
+    /// The most iterations after the burn-in. Default 60; as printed, exactly 300.
     pub iterations: Option<u32>,
     /// Chains for each cluster. Default 1.
     pub chains: Option<usize>,
-    /// Moves of each chain in an iteration. Default 32; as printed, 1.
+    /// Iteration k after the burn-in moves each chain k + 1 times this often. Default 8, or more
+    /// with few clusters or a random walk. As printed, every iteration has this many moves, 1.
     pub sweeps: Option<usize>,
     /// The proposal. Default `independence`; as printed, `random-walk`.
     pub sampler: Option<Sampler>,
@@ -91,7 +92,7 @@ impl Schedule {
 }
 
 impl Saem {
-    fn schedule(&self) -> Schedule {
+    fn schedule(&self, clusters: usize) -> Schedule {
         let plain = self.algorithm == SaemAlgorithm::Printed;
         let sampler = self.sampler.unwrap_or(if plain {
             Sampler::RandomWalk
@@ -100,14 +101,14 @@ impl Saem {
         });
         let sweeps = match sampler {
             _ if plain => 1,
-            Sampler::Independence => 32,
-            Sampler::RandomWalk => 256,
+            Sampler::Independence => stochastic::least_draws(clusters),
+            Sampler::RandomWalk => 8 * stochastic::least_draws(clusters),
         };
         let chains = self.chains.unwrap_or(1);
         Schedule {
             step_exponent: self.step_exponent.unwrap_or(if plain { 1.0 } else { 0.7 }),
             burn_in: self.burn_in.or(plain.then_some(200)),
-            iterations: self.iterations.unwrap_or(if plain { 300 } else { 400 }),
+            iterations: self.iterations.unwrap_or(if plain { 300 } else { 60 }),
             chains: Chains {
                 sampler,
                 chains,
@@ -119,7 +120,7 @@ impl Saem {
     }
 
     fn check(&self) -> Result<(), String> {
-        let schedule = self.schedule();
+        let schedule = self.schedule(usize::MAX);
         if !(schedule.step_exponent > 0.5 && schedule.step_exponent <= 1.0) {
             return Err("`step_exponent` must be above 0.5 and at most 1".into());
         }
@@ -137,9 +138,9 @@ impl Saem {
             ..
         } = schedule.chains;
         stochastic::check_draws(chains, sweeps)?;
-        if !plain && chains * sweeps < 16 {
+        if !plain && chains * sweeps < 8 {
             return Err(
-                "the accelerated M-step needs `chains` times `sweeps` to be at least 16".into(),
+                "the accelerated M-step needs `chains` times `sweeps` to be at least 8".into(),
             );
         }
         stochastic::check_tolerance(schedule.tolerance)
@@ -151,8 +152,6 @@ impl Saem {
 }
 
 impl Algorithm for Saem {
-    const PROFILES: bool = false;
-
     fn solve(
         &self,
         problem: &mut Problem<'_>,
@@ -162,7 +161,7 @@ impl Algorithm for Saem {
     ) -> Result<Solution, FitError> {
         self.check_effects(covariance.effects)
             .map_err(FitError::Setup)?;
-        let schedule = self.schedule();
+        let schedule = self.schedule(problem.layout.clusters.len());
         let run = Run::new(problem, covariance, start, schedule.chains, trace);
         Ok(match self.algorithm {
             SaemAlgorithm::Accelerated => accelerated(run, &schedule),
@@ -175,27 +174,28 @@ impl Algorithm for Saem {
 /// gradient there is γ_k times the new score, and the M-step is γ_k times a Newton step.
 fn accelerated(mut run: Run<'_, '_>, schedule: &Schedule) -> Solution {
     let (sweeps, size) = (schedule.chains.sweeps, run.position.parameters.len());
-    if !run.burn_in(sweeps.div_ceil(2), schedule.burn_in) {
+    if !run.burn_in(2 * sweeps, schedule.burn_in) {
         return run.overflowed();
     }
     let (mut approximation, mut reported) = (Derivatives::zeros(size), Derivatives::zeros(size));
     let (mut average, mut error) = (Average::new(size), f64::INFINITY);
     for k in 1..=schedule.iterations {
+        // Longer runs forget the start, and shrink the bias that a short one leaves in Louis' formula.
+        let sweeps = run.most_sweeps().min(sweeps * (k as usize + 1));
         let Some(found) = run.differentiate(sweeps) else {
             return run.overflowed();
         };
         approximation.blend(&found, schedule.gain(k));
-        let Some(step) = Step::new(&found.gradient, &approximation.information) else {
+        let Some(step) = run.step(&found.gradient, &approximation.information) else {
             return run.overflowed();
         };
-        // Weights that grow with k forget the start, at a third more variance than equal ones.
-        let weight = 2.0 / f64::from(k + 1);
+        let weight = average.add(&run.position.parameters, &step, sweeps);
         reported.blend(&found, weight);
-        average.add(&run.position.parameters, &step, weight);
         run.advance(&step, schedule.gain(k));
         if k >= LEAST_ITERATIONS.min(schedule.iterations) {
-            error = average.error(&reported.information);
-            if error < schedule.tolerance {
+            let steadied = run.steadied(&reported.information);
+            error = average.error(&steadied);
+            if error < schedule.tolerance && cholesky(&steadied).is_some() {
                 break;
             }
         }

@@ -21,6 +21,8 @@ pub(super) struct Solution {
     pub loglik: f64,
     /// As in [`Integral`](super::effects::Integral).
     pub precision_sums: Vec<[f64; 2]>,
+    /// A variance below this many standard errors cannot be told from 0.
+    pub resolution: f64,
     pub iterations: u32,
     /// Why the estimates have not settled, if they have not.
     pub trouble: Option<String>,
@@ -31,9 +33,6 @@ pub(super) struct Solution {
 
 /// A way to the maximum of the marginal likelihood.
 pub(super) trait Algorithm {
-    /// Whether intervals for variances follow the profile likelihood itself.
-    const PROFILES: bool;
-
     fn solve(
         &self,
         problem: &mut Problem<'_>,
@@ -43,26 +42,29 @@ pub(super) trait Algorithm {
     ) -> Result<Solution, FitError>;
 }
 
-/// Below this many standard errors, a variance is taken for 0.
-const BOUNDARY: f64 = 0.005;
-
 /// The standard error that a variance would have if all else were known.
 pub(super) fn expected_error([squares, _]: [f64; 2]) -> f64 {
     (2.0 / squares).sqrt()
 }
 
-/// The columns of L whose pivot is as good as 0.
-pub(super) fn empty_columns(
+/// The columns of L that add fewer than `errors` standard errors to every variance.
+pub(super) fn small_columns(
     covariance: &Covariance,
     entries: &[f64],
     precision_sums: &[[f64; 2]],
+    errors: f64,
 ) -> Vec<usize> {
-    let is_empty = |&column: &usize| {
-        let pivot = covariance.pivots[column];
-        entries[pivot] * entries[pivot]
-            < BOUNDARY * expected_error(precision_sums[covariance.entries[pivot].0])
+    let is_small = |&column: &usize| {
+        let mut own = covariance
+            .entries
+            .iter()
+            .zip(entries)
+            .filter(|(entry, _)| entry.1 == column);
+        own.all(|(&(effect, _), value)| {
+            value * value < errors * expected_error(precision_sums[effect])
+        })
     };
-    (0..covariance.pivots.len()).filter(is_empty).collect()
+    (0..covariance.pivots.len()).filter(is_small).collect()
 }
 
 /// The most cells of a table of groups by points, each of 64 bytes.

@@ -4,12 +4,14 @@ use super::{
     covariance::Covariance,
     effects::{Chains, Points},
     likelihood::{Likelihood, Problem, Trace},
-    solution::{Position, Solution, most_points},
+    solution::{Position, Solution, expected_error, most_points},
 };
 use crate::numerics::linalg::{Matrix, Vector, ascent_step, pseudo_variances};
 
 const MOST_EFFECTS: usize = 20;
 const MOST_DRAWS: usize = 4096;
+/// A chain cannot tell a variance below this many standard errors from 0.
+const RESOLUTION: f64 = 0.04;
 
 pub(super) fn check_effects(effects: usize) -> Result<(), String> {
     if effects > MOST_EFFECTS {
@@ -27,6 +29,11 @@ pub(super) fn check_draws(chains: usize, sweeps: usize) -> Result<(), String> {
         ));
     }
     Ok(())
+}
+
+/// Draws for each cluster that give all clusters together a usable estimate of the information.
+pub(super) fn least_draws(clusters: usize) -> usize {
+    (300 / clusters).max(8)
 }
 
 pub(super) fn check_tolerance(tolerance: f64) -> Result<(), String> {
@@ -59,26 +66,14 @@ impl Derivatives {
     }
 }
 
-/// The M-step, with Louis' acceleration: to the top of the quadratic that the derivatives give.
+/// The M-step, with Louis' acceleration: towards the top of the quadratic that the derivatives
+/// give, as far as it can be trusted.
 pub(super) struct Step {
     pub change: Vector,
-    /// Its length in standard errors; infinite where the quadratic has no top.
+    /// The whole way's length in standard errors.
     pub length: f64,
-}
-
-impl Step {
-    pub fn new(gradient: &Vector, information: &Matrix) -> Option<Self> {
-        let (change, has_top) = ascent_step(information, gradient)?;
-        let length = if has_top {
-            change.dot(gradient).sqrt()
-        } else {
-            f64::INFINITY
-        };
-        change
-            .iter()
-            .all(|change| change.is_finite())
-            .then_some(Self { change, length })
-    }
+    /// Whether the quadratic has a top.
+    pub has_top: bool,
 }
 
 /// Chains, and the parameters that they are running at.
@@ -131,7 +126,7 @@ impl<'a, 'p> Run<'a, 'p> {
             sweeps: sweeps.min(self.most_sweeps()),
             ..self.chains
         };
-        self.likelihood.use_points(Points::Chains(chains));
+        self.problem.effects.use_points(Points::Chains(chains));
         self.likelihood.integrate(
             self.problem,
             &self.position.parameters,
@@ -160,22 +155,45 @@ impl<'a, 'p> Run<'a, 'p> {
             .then_some(derivatives)
     }
 
-    /// Takes `gain` of `step`, or less where the quadratic cannot be trusted so far.
-    pub fn advance(&mut self, step: &Step, gain: f64) {
-        let (at, hazard) = (&mut self.position.parameters, &mut *self.problem.hazard);
-        let reach = |k: usize| {
+    /// The likelihood is quartic in a pivot whose variance is near 0, so that its estimated
+    /// curvature is mostly noise. This adds a little, which matters only there.
+    pub fn steadied(&self, information: &Matrix) -> Matrix {
+        let mut steadied = information.clone();
+        for (index, &(effect, _)) in (self.problem.fixed..).zip(&self.covariance.entries) {
+            steadied[(index, index)] += 0.1 / expected_error(self.likelihood.integral.precision_sums[effect]);
+        }
+        steadied
+    }
+
+    pub fn step(&self, gradient: &Vector, information: &Matrix) -> Option<Step> {
+        let (change, has_top) = ascent_step(&self.steadied(information), gradient)?;
+        let reach = |(k, &value): (usize, &f64)| {
             if k < self.problem.fixed {
-                hazard.reach(k, at[k])
+                self.problem.hazard.reach(k, value)
             } else {
-                (0.5 * at[k].abs()).max(0.15)
+                (0.5 * value.abs()).max(0.15)
             }
         };
-        let fraction = (0..at.len()).fold(gain, |fraction, k| {
-            fraction.min(reach(k) / step.change[k].abs())
-        });
+        let reaches = self.position.parameters.iter().enumerate().map(reach);
+        let fraction = reaches
+            .zip(&change)
+            .fold(1.0, |fraction: f64, (reach, change)| {
+                fraction.min(reach / change.abs())
+            });
+        let length = change.dot(gradient).sqrt();
+        length.is_finite().then(|| Step {
+            change: change * fraction,
+            length,
+            has_top,
+        })
+    }
+
+    /// Takes `gain` of `step`.
+    pub fn advance(&mut self, step: &Step, gain: f64) {
+        let at = &mut self.position.parameters;
         at.iter_mut()
             .zip(&step.change)
-            .for_each(|(value, change)| *value += fraction * change);
+            .for_each(|(value, change)| *value += gain * change);
         self.position.log_jumps = self.likelihood.jumps.moved(gain, at);
         self.count_iteration();
     }
@@ -192,11 +210,12 @@ impl<'a, 'p> Run<'a, 'p> {
         for _ in 0..count.unwrap_or(50) {
             let Some(step) = self
                 .differentiate(sweeps)
-                .and_then(|found| Step::new(&found.gradient, &found.information))
+                .and_then(|found| self.step(&found.gradient, &found.information))
             else {
                 return false;
             };
-            short = if step.length < 1.0 + 0.2 * (step.change.len() as f64).sqrt()
+            short = if step.has_top
+                && step.length < 1.0 + 0.2 * (step.change.len() as f64).sqrt()
                 && self.likelihood.jumps.gain < 1.0
             {
                 short + 1
@@ -232,7 +251,7 @@ impl<'a, 'p> Run<'a, 'p> {
         };
         let log_jumps = self.likelihood.jumps.moved(1.0, &parameters);
         let mut exact = Likelihood::marginal(self.problem, self.covariance, points, log_jumps);
-        let loglik = exact.value(self.problem, &parameters);
+        let loglik = exact.evaluate(self.problem, &parameters).0;
         Solution {
             position: Position {
                 log_jumps: exact.jumps.moved(1.0, &parameters),
@@ -241,6 +260,7 @@ impl<'a, 'p> Run<'a, 'p> {
             information,
             loglik,
             precision_sums: self.likelihood.integral.precision_sums,
+            resolution: RESOLUTION,
             iterations: self.iterations,
             trouble,
             follow_up: (points, loglik),
@@ -271,8 +291,8 @@ impl<'a, 'p> Run<'a, 'p> {
 pub(super) struct Average {
     pub mean: Vector,
     variance: Vector,
-    /// The sum of the squared weights.
-    concentration: f64,
+    count: f64,
+    sweeps: f64,
 }
 
 impl Average {
@@ -280,18 +300,22 @@ impl Average {
         Self {
             mean: Vector::zeros(size),
             variance: Vector::zeros(size),
-            concentration: 0.0,
+            count: 0.0,
+            sweeps: 0.0,
         }
     }
 
-    /// Gives `weight` to the end of `step` from `at`, and the rest to those before.
-    pub fn add(&mut self, at: &[f64], step: &Step, weight: f64) {
+    /// Adds the end of `step` from `at`, weighted by its `sweeps`, and returns its share.
+    pub fn add(&mut self, at: &[f64], step: &Step, sweeps: usize) -> f64 {
+        self.count += 1.0;
+        self.sweeps += sweeps as f64;
+        let weight = sweeps as f64 / self.sweeps;
         for (k, (at, change)) in at.iter().zip(&step.change).enumerate() {
             let deviation = at + change - self.mean[k];
             self.mean[k] += weight * deviation;
             self.variance[k] = (1.0 - weight) * (self.variance[k] + weight * deviation * deviation);
         }
-        self.concentration = (1.0 - weight) * (1.0 - weight) * self.concentration + weight * weight;
+        weight
     }
 
     /// The largest Monte Carlo error of the mean, in standard errors.
@@ -299,9 +323,7 @@ impl Average {
         let Some(errors) = pseudo_variances(information) else {
             return f64::INFINITY;
         };
-        (self.variance.component_div(&errors).max() * self.concentration
-            / (1.0 - self.concentration))
-            .sqrt()
+        (self.variance.component_div(&errors).max() / (self.count - 1.0)).sqrt()
     }
 }
 

@@ -2,6 +2,9 @@
 
 use super::{
     covariance::Covariance,
+    effects::Effects,
+    gamma::Gamma,
+    gaussian::gaussian,
     hazard::{Breslow, Hazard, Parametric},
     inference::Report,
     layout::Layout,
@@ -23,6 +26,8 @@ struct FrailtyWorker<A> {
     layout: Layout,
     parametric: Parametric,
     breslow: Breslow,
+    gaussian: Box<dyn Effects>,
+    gamma: Gamma,
 }
 
 pub(super) fn worker(algorithm: impl Algorithm + 'static, start: Start) -> Box<dyn Worker> {
@@ -33,6 +38,8 @@ pub(super) fn worker(algorithm: impl Algorithm + 'static, start: Start) -> Box<d
         layout: Layout::default(),
         parametric: Parametric::default(),
         breslow: Breslow::default(),
+        gaussian: gaussian(),
+        gamma: Gamma::new(),
     })
 }
 
@@ -65,12 +72,20 @@ impl<A: Algorithm> Worker for FrailtyWorker<A> {
         };
         let (parameters, log_jumps) = hazard.start();
         let law = task.model.frailty.unwrap_or(FrailtyLaw::Lognormal);
+        let effects = if law == FrailtyLaw::Gamma {
+            &mut self.gamma
+        } else {
+            &mut *self.gaussian
+        };
+        let mut stream = Stream::new(task.seed);
+        effects.begin(layout, stream.split());
         let mut problem = Problem {
             layout,
+            effects,
             hazard,
             law,
             fixed: parameters.len(),
-            stream: Stream::new(task.seed),
+            stream,
         };
         let covariance = Covariance::new(&sample.effect_blocks);
         let units = Units::new(sample, &covariance, law, problem.fixed);
@@ -129,7 +144,7 @@ impl<A: Algorithm> Worker for FrailtyWorker<A> {
         let report = Report {
             task,
             units: &units,
-            profiles: A::PROFILES,
+
             loglik_without_effects: without.value,
         };
         Ok(report.complete(fit, &mut problem, solution?))

@@ -75,14 +75,20 @@ pub fn total<S: Simd>(x: Lanes<S>) -> f64 {
     ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
 }
 
-/// The polynomial with these coefficients, highest power first.
+/// The polynomial with these coefficients, highest power first, at each `x`.
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: Lanes<S>, coefficients: [f64; N]) -> Lanes<S> {
-    let mut value = splat(x.simd, coefficients[0]);
+fn polynomial<S: Simd, const N: usize, const TERMS: usize>(
+    x: [Lanes<S>; N],
+    coefficients: [f64; TERMS],
+) -> [Lanes<S>; N] {
+    let simd = x[0].simd;
+    let mut values = [splat(simd, coefficients[0]); N];
     for &coefficient in &coefficients[1..] {
-        value = fma(value, x, splat(x.simd, coefficient));
+        for k in 0..N {
+            values[k] = fma(values[k], x[k], splat(simd, coefficient));
+        }
     }
-    value
+    values
 }
 
 /// ln 2 in two parts, the first short enough to multiply exactly by an exponent.
@@ -94,6 +100,12 @@ const ROUNDER: f64 = (3u64 << 51) as f64;
 /// e^x to 2 units in the last place; 0 below −708 and infinite above 709.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Lanes<S>) -> Lanes<S> {
+    exp_each([x])[0]
+}
+
+/// [`exp`] of several at once, so that none waits for its own chain of multiply-adds.
+#[inline(always)]
+pub fn exp_each<S: Simd, const N: usize>(x: [Lanes<S>; N]) -> [Lanes<S>; N] {
     const RECIPROCAL_FACTORIALS: [f64; 13] = {
         let (mut coefficients, mut power, mut factorial) = ([1.0; 13], 1, 1.0);
         while power < 13 {
@@ -103,27 +115,43 @@ pub fn exp<S: Simd>(x: Lanes<S>) -> Lanes<S> {
         }
         coefficients
     };
-    let simd = x.simd;
-    let rounded = fma(
-        x,
-        splat(simd, std::f64::consts::LOG2_E),
-        splat(simd, ROUNDER + 1023.0),
-    );
-    let power = rounded - (ROUNDER + 1023.0);
-    let rest = fma(
-        power,
-        splat(simd, -LN_2_LOW),
-        fma(power, splat(simd, -LN_2_HIGH), x),
-    );
-    let scale: Lanes<S> = (rounded.bitcast::<u64x8<S>>() << 52).bitcast();
-    let value = polynomial(rest, RECIPROCAL_FACTORIALS) * scale;
-    let value = x.simd_lt(-708.0).select(splat(simd, 0.0), value);
-    x.simd_gt(709.0).select(splat(simd, f64::INFINITY), value)
+    let simd = x[0].simd;
+    let (mut rests, mut scales) = (x, x);
+    for k in 0..N {
+        let rounded = fma(
+            x[k],
+            splat(simd, std::f64::consts::LOG2_E),
+            splat(simd, ROUNDER + 1023.0),
+        );
+        let power = rounded - (ROUNDER + 1023.0);
+        rests[k] = fma(
+            power,
+            splat(simd, -LN_2_LOW),
+            fma(power, splat(simd, -LN_2_HIGH), x[k]),
+        );
+        scales[k] = (rounded.bitcast::<u64x8<S>>() << 52).bitcast();
+    }
+    let mut values = polynomial(rests, RECIPROCAL_FACTORIALS);
+    for k in 0..N {
+        let value = x[k]
+            .simd_lt(-708.0)
+            .select(splat(simd, 0.0), values[k] * scales[k]);
+        values[k] = x[k]
+            .simd_gt(709.0)
+            .select(splat(simd, f64::INFINITY), value);
+    }
+    values
 }
 
 /// The natural logarithm to 2 units in the last place; −∞ below the smallest normal number.
 #[inline(always)]
 pub fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
+    ln_each([x])[0]
+}
+
+/// [`ln`] of several at once.
+#[inline(always)]
+pub fn ln_each<S: Simd, const N: usize>(x: [Lanes<S>; N]) -> [Lanes<S>; N] {
     const ODD_RECIPROCALS: [f64; 9] = {
         let (mut coefficients, mut index) = ([0.0; 9], 0);
         while index < 9 {
@@ -133,47 +161,56 @@ pub fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
         coefficients
     };
     const LOWEST: u64 = std::f64::consts::FRAC_1_SQRT_2.to_bits();
-    let simd = x.simd;
-    // Split x into 2^power times a fraction between √½ and √2.
-    let shifted = x.bitcast::<u64x8<S>>() + (1f64.to_bits() - LOWEST);
-    let power = ((shifted >> 52) + ROUNDER.to_bits()).bitcast::<Lanes<S>>() - (ROUNDER + 1023.0);
-    let excess = ((shifted & ((1u64 << 52) - 1)) + LOWEST).bitcast::<Lanes<S>>() - 1.0;
-    // ln(1 + e) = 2 atanh(r) with r = e / (2 + e), and 2r = e − er.
-    let ratio = excess / (excess + 2.0);
-    let square = ratio * ratio;
-    let correction = fma(square, polynomial(square, ODD_RECIPROCALS), -excess);
-    let small = fma(ratio, correction, power * LN_2_LOW) + excess;
-    let value = fma(power, splat(simd, LN_2_HIGH), small);
-    let value = x.simd_lt(f64::INFINITY).select(value, x);
-    let value = x
-        .simd_lt(f64::MIN_POSITIVE)
-        .select(splat(simd, f64::NEG_INFINITY), value);
-    x.simd_lt(0.0).select(splat(simd, f64::NAN), value)
+    let simd = x[0].simd;
+    let (mut powers, mut excesses, mut ratios, mut squares) = (x, x, x, x);
+    for k in 0..N {
+        // Split x into 2^power times a fraction between √½ and √2.
+        let shifted = x[k].bitcast::<u64x8<S>>() + (1f64.to_bits() - LOWEST);
+        powers[k] =
+            ((shifted >> 52) + ROUNDER.to_bits()).bitcast::<Lanes<S>>() - (ROUNDER + 1023.0);
+        excesses[k] = ((shifted & ((1u64 << 52) - 1)) + LOWEST).bitcast::<Lanes<S>>() - 1.0;
+        // ln(1 + e) = 2 atanh(r) with r = e / (2 + e), and 2r = e − er.
+        ratios[k] = excesses[k] / (excesses[k] + 2.0);
+        squares[k] = ratios[k] * ratios[k];
+    }
+    let mut values = polynomial(squares, ODD_RECIPROCALS);
+    for k in 0..N {
+        let correction = fma(squares[k], values[k], -excesses[k]);
+        let small = fma(ratios[k], correction, powers[k] * LN_2_LOW) + excesses[k];
+        let value = fma(powers[k], splat(simd, LN_2_HIGH), small);
+        let value = x[k].simd_lt(f64::INFINITY).select(value, x[k]);
+        let value = x[k]
+            .simd_lt(f64::MIN_POSITIVE)
+            .select(splat(simd, f64::NEG_INFINITY), value);
+        values[k] = x[k].simd_lt(0.0).select(splat(simd, f64::NAN), value);
+    }
+    values
 }
 
 macro_rules! in_place {
     ($values:ident, $function:ident) => {
         vectorised!(simd => {
-            let (whole, rest) = $values.as_chunks_mut::<LANES>();
-            for chunk in whole {
-                *chunk = $function(Lanes::load_array(simd, *chunk)).to_array();
+            let (whole, rest) = $values.as_chunks_mut::<{ 2 * LANES }>();
+            let mut padded = [1.0; 2 * LANES];
+            padded[..rest.len()].copy_from_slice(rest);
+            for chunk in whole.iter_mut().chain((!rest.is_empty()).then_some(&mut padded)) {
+                let [low, high] = $function([load(simd, chunk, 0), load(simd, chunk, LANES)]);
+                store(low, chunk, 0);
+                store(high, chunk, LANES);
             }
-            if !rest.is_empty() {
-                let last = $function(load_partial(simd, rest, 1.0));
-                rest.copy_from_slice(&last.as_slice()[..rest.len()]);
-            }
+            rest.copy_from_slice(&padded[..rest.len()]);
         })
     };
 }
 
 /// Replaces each value by its [`exp`].
 pub fn exp_in_place(values: &mut [f64]) {
-    in_place!(values, exp);
+    in_place!(values, exp_each);
 }
 
 /// Replaces each value by its [`ln`].
 pub fn ln_in_place(values: &mut [f64]) {
-    in_place!(values, ln);
+    in_place!(values, ln_each);
 }
 
 /// The sum of the values.

@@ -15,7 +15,7 @@ tables! {
     Walkers {
         /// v, with one column for each chain.
         state,
-        /// Logarithms of uniform draws, by chain and sweep; then 1 where a proposal was accepted.
+        /// Uniform draws, by chain and sweep; then 1 where a proposal was accepted.
         verdicts,
         visited,
         density,
@@ -40,7 +40,7 @@ impl<S: Simd> Walkers<S> {
             for cell in self.verdicts.cells_mut() {
                 *cell = stream.coarse_uniforms(self.simd);
             }
-            self.verdicts.ln();
+
             match chains.sampler {
                 Sampler::Independence => self.propose_independently(batch, cloud, stream),
                 Sampler::RandomWalk => self.walk(batch, cloud, stream),
@@ -75,25 +75,33 @@ impl<S: Simd> Walkers<S> {
                 *odds = state.abs() / -LOGISTIC_SCALE;
             }
             self.visited.exp();
-            self.density.reshape(1, chains);
             for chain in 0..chains {
-                self.density[(0, chain)] = one;
+                let first = chain * (sweeps + 1);
+                cloud.weights[(0, first)] = one;
                 for k in 0..rank {
                     let odds = self.visited[(k, chain)];
-                    self.density[(0, chain)] *= odds / ((odds + 1.0) * (odds + 1.0));
-                    cloud.standard[(k, chain * (sweeps + 1))] = self.state[(k, chain)];
+                    cloud.weights[(0, first)] *= odds / ((odds + 1.0) * (odds + 1.0));
+                    cloud.standard[(k, first)] = self.state[(k, chain)];
                 }
             }
-            self.density.ln();
             cloud.evaluate(batch);
-            cloud.weights.reshape(1, cloud.len());
+            // From here on, the target's density over the proposal's.
+            cloud.density.exp_below_highest();
+            for (ratio, &proposal) in cloud
+                .density
+                .cells_mut()
+                .iter_mut()
+                .zip(cloud.weights.cells())
+            {
+                *ratio /= proposal;
+            }
             let share = splat(simd, 1.0 / (chains * sweeps) as f64);
             for chain in 0..chains {
                 let first = chain * (sweeps + 1);
-                let mut current = cloud.density[(0, first)] - self.density[(0, chain)];
+                let mut current = cloud.density[(0, first)];
                 for (point, verdict) in (first + 1..).zip(self.verdicts.row_mut(chain)) {
-                    let proposed = cloud.density[(0, point)] + cloud.log_weights[(0, point)];
-                    let accept = (proposed - *verdict).simd_gt(current);
+                    let proposed = cloud.density[(0, point)];
+                    let accept = proposed.simd_gt(current * *verdict);
                     current = accept.select(proposed, current);
                     *verdict = accept.select(one, zero);
                     for k in 0..rank {
@@ -117,6 +125,7 @@ impl<S: Simd> Walkers<S> {
         kernel!(self.simd, {
             let (simd, rank) = (self.simd, batch.rank());
             let (chains, sweeps) = (self.verdicts.rows, self.verdicts.width);
+            self.verdicts.ln();
             // Roberts, Gelman and Gilks's best step for a normal target.
             let stride = 2.38 / (rank as f64).sqrt();
             self.visited.reshape(rank, chains * sweeps);

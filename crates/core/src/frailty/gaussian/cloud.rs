@@ -102,20 +102,19 @@ impl<S: Simd> Cloud<S> {
         });
     }
 
-    /// Takes `count` independent logistic points, with minus their log density, up to a constant,
-    /// as `log_weights`.
+    /// Takes `count` independent logistic points, with their density, up to a factor, as `weights`.
     #[inline(never)]
     pub fn draw(&mut self, rank: usize, count: usize, stream: &mut Stream) {
         kernel!(self.simd, {
             self.standard.reshape(rank, count);
-            self.log_weights.reshape(1, count);
-            self.log_weights.cells_mut().fill(splat(self.simd, 1.0));
+            self.weights.reshape(1, count);
+            self.weights.cells_mut().fill(splat(self.simd, 1.0));
             for k in 0..rank {
                 for (cell, weight) in self
                     .standard
                     .row_mut(k)
                     .iter_mut()
-                    .zip(self.log_weights.cells_mut())
+                    .zip(self.weights.cells_mut())
                 {
                     let uniform = stream.coarse_uniforms(self.simd);
                     let rest = splat(self.simd, 1.0) - uniform;
@@ -124,12 +123,8 @@ impl<S: Simd> Cloud<S> {
                 }
             }
             self.standard.ln();
-            self.log_weights.ln();
             for cell in self.standard.cells_mut() {
                 *cell *= LOGISTIC_SCALE;
-            }
-            for weight in self.log_weights.cells_mut() {
-                *weight = -*weight;
             }
         });
     }
@@ -139,6 +134,8 @@ impl<S: Simd> Cloud<S> {
     pub fn draw_for_importance(&mut self, rank: usize, pairs: usize, stream: &mut Stream) {
         self.draw(rank, 2 * pairs, stream);
         kernel!(self.simd, {
+            self.weights.ln();
+            self.log_weights.reshape(1, 2 * pairs);
             self.density.reshape(1, 2 * pairs);
             for point in 0..2 * pairs {
                 let mut square = splat(self.simd, 0.0);
@@ -147,7 +144,7 @@ impl<S: Simd> Cloud<S> {
                     self.standard[(k, point)] = if point < pairs { value } else { -value };
                     square += value * value;
                 }
-                self.log_weights[(0, point)] = self.log_weights[(0, point % pairs)];
+                self.log_weights[(0, point)] = -self.weights[(0, point % pairs)];
                 self.density[(0, point)] = square * -0.5;
             }
             let normal = self.weigh();
@@ -187,17 +184,12 @@ impl<S: Simd> Cloud<S> {
     pub fn weigh(&mut self) -> Lanes<S> {
         kernel!(self.simd, {
             self.weights.reshape(1, self.len());
-            let mut highest = splat(self.simd, f64::NEG_INFINITY);
             let terms = self.density.cells().iter().zip(self.log_weights.cells());
             for (weight, (&density, &log_weight)) in self.weights.cells_mut().iter_mut().zip(terms)
             {
                 *weight = density + log_weight;
-                highest = weight.simd_gt(highest).select(*weight, highest);
             }
-            for weight in self.weights.cells_mut() {
-                *weight -= highest;
-            }
-            self.weights.exp();
+            let highest = self.weights.exp_below_highest();
             let mut sum = splat(self.simd, 0.0);
             for &weight in self.weights.cells() {
                 sum += weight;

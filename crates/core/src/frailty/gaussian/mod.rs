@@ -8,6 +8,8 @@ mod louis;
 mod score;
 mod table;
 
+use std::collections::BTreeMap;
+
 use self::{
     batch::Batch,
     chain::Walkers,
@@ -32,6 +34,8 @@ struct Gaussian<S: Simd> {
     covariance: Covariance,
     points: Points,
     stream: Stream,
+    /// By nodes and dimensions.
+    rules: BTreeMap<(usize, usize), Rule>,
     /// By batch, entry of u and lane: where the search for the mode starts.
     modes: Vec<f64>,
     /// By batch, entry, chain and lane.
@@ -45,18 +49,13 @@ struct Gaussian<S: Simd> {
     louis: Louis<S>,
 }
 
-/// Normal effects with this covariance; call [`Effects::use_points`] first.
-pub(super) fn gaussian(
-    covariance: &Covariance,
-    layout: &Layout,
-    stream: Stream,
-) -> Box<dyn Effects> {
-    let modes = vec![0.0; layout.batches.len() * covariance.pivots.len() * LANES];
+pub(super) fn gaussian() -> Box<dyn Effects> {
     crate::vectorised!(simd => Box::new(Gaussian {
-        covariance: covariance.clone(),
+        covariance: Covariance::default(),
         points: Points::Nodes(0),
-        stream,
-        modes,
+        stream: Stream::new(0),
+        rules: BTreeMap::new(),
+        modes: Vec::new(),
         states: Vec::new(),
         batch: Batch::new(simd),
         cloud: Cloud::new(simd),
@@ -68,15 +67,37 @@ pub(super) fn gaussian(
 }
 
 impl<S: Simd> Effects for Gaussian<S> {
+    fn begin(&mut self, _: &Layout, stream: Stream) {
+        self.stream = stream;
+        self.covariance = Covariance::default();
+        self.states.clear();
+    }
+
+    fn use_covariance(&mut self, covariance: &Covariance, layout: &Layout) {
+        if covariance.entries != self.covariance.entries {
+            self.covariance.clone_from(covariance);
+            self.modes.clear();
+            self.modes
+                .resize(layout.batches.len() * covariance.pivots.len() * LANES, 0.0);
+        }
+    }
+
     fn use_points(&mut self, points: Points) {
         let rank = self.covariance.pivots.len();
         (self.points, self.finer) = (points, None);
         match points {
             Points::Nodes(nodes) => {
-                self.cloud.place(&Rule::new(nodes, rank));
+                let mut place = |cloud: &mut Cloud<S>, nodes| {
+                    cloud.place(
+                        self.rules
+                            .entry((nodes, rank))
+                            .or_insert_with(|| Rule::new(nodes, rank)),
+                    )
+                };
+                place(&mut self.cloud, nodes);
                 if nodes < LEAST_NODES_FOR_INFORMATION {
                     let finer = self.finer.insert(Cloud::new(self.cloud.simd));
-                    finer.place(&Rule::new(LEAST_NODES_FOR_INFORMATION, rank));
+                    place(finer, LEAST_NODES_FOR_INFORMATION);
                 }
             }
             Points::Chains(chains) => self.states.resize(self.modes.len() * chains.chains, 0.0),

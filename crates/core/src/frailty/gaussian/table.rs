@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::numerics::lanes::{self, Lanes, Simd, SimdFloat, splat};
+use crate::numerics::lanes::{self, Lanes, Select, Simd, SimdBase, SimdFloat, splat};
 
 /// Compiles `body` for the instructions of `simd`, without inlining it into the caller.
 macro_rules! kernel {
@@ -121,16 +121,38 @@ impl<S: Simd> Table<S> {
     #[inline(never)]
     pub fn exp(&mut self) {
         kernel!(self.simd, {
-            for cell in self.cells_mut() {
+            let (pairs, rest) = self.cells_mut().as_chunks_mut::<2>();
+            for pair in pairs {
+                *pair = lanes::exp_each(*pair);
+            }
+            if let [cell] = rest {
                 *cell = lanes::exp(*cell);
             }
         });
     }
 
+    /// Takes the exponential of each cell less the highest, which it returns.
+    #[inline(always)]
+    pub fn exp_below_highest(&mut self) -> Lanes<S> {
+        let mut highest = splat(self.simd, f64::NEG_INFINITY);
+        for &cell in self.cells() {
+            highest = cell.simd_gt(highest).select(cell, highest);
+        }
+        for cell in self.cells_mut() {
+            *cell -= highest;
+        }
+        self.exp();
+        highest
+    }
+
     #[inline(never)]
     pub fn ln(&mut self) {
         kernel!(self.simd, {
-            for cell in self.cells_mut() {
+            let (pairs, rest) = self.cells_mut().as_chunks_mut::<2>();
+            for pair in pairs {
+                *pair = lanes::ln_each(*pair);
+            }
+            if let [cell] = rest {
                 *cell = lanes::ln(*cell);
             }
         });
@@ -179,28 +201,37 @@ impl<S: Simd> Table<S> {
         });
     }
 
-    /// `left · rightᵀ`. Takes the rows of `left` in twos, which saves a read in four.
+    /// `left · rightᵀ`. Takes the rows of both in twos, which halves the reads.
     #[inline(never)]
     pub fn inner(&mut self, left: &Self, right: &Self) {
         kernel!(self.simd, {
             self.reshape(left.rows, right.rows);
-            for column in 0..right.rows {
-                let shared = right.row(column);
-                for pair in 0..left.rows / 2 {
-                    let (mut first, mut second) = (splat(self.simd, 0.0), splat(self.simd, 0.0));
-                    for ((c, a), b) in shared
-                        .iter()
-                        .zip(left.row(2 * pair))
-                        .zip(left.row(2 * pair + 1))
+            let (rows, columns) = (left.rows & !1, right.rows & !1);
+            for row in (0..rows).step_by(2) {
+                for column in (0..columns).step_by(2) {
+                    let mut sums = [splat(self.simd, 0.0); 4];
+                    let lefts = left.row(row).iter().zip(left.row(row + 1));
+                    for ((&a, &b), (&c, &d)) in
+                        lefts.zip(right.row(column).iter().zip(right.row(column + 1)))
                     {
-                        first += *a * *c;
-                        second += *b * *c;
+                        sums = [
+                            sums[0] + a * c,
+                            sums[1] + a * d,
+                            sums[2] + b * c,
+                            sums[3] + b * d,
+                        ];
                     }
-                    self[(2 * pair, column)] = first;
-                    self[(2 * pair + 1, column)] = second;
+                    [
+                        self[(row, column)],
+                        self[(row, column + 1)],
+                        self[(row + 1, column)],
+                        self[(row + 1, column + 1)],
+                    ] = sums;
                 }
-                if left.rows % 2 == 1 {
-                    self[(left.rows - 1, column)] = dot(self.simd, left.row(left.rows - 1), shared);
+            }
+            for row in 0..left.rows {
+                for column in (if row < rows { columns } else { 0 })..right.rows {
+                    self[(row, column)] = dot(self.simd, left.row(row), right.row(column));
                 }
             }
         });

@@ -2,7 +2,7 @@
 //!
 //! The logarithms of the jumps are eliminated from the gradient and the information by a Schur
 //! complement. Their own information K is dense, but multiplying by it takes two passes over the
-//! rows, so conjugate gradients solve with it in linear time, for eight right sides at once.
+//! rows, so conjugate gradients solve with it in linear time, for four right sides at once.
 
 use super::{Hazard, Terms};
 use crate::{
@@ -19,6 +19,10 @@ use crate::{
 /// Conjugate gradients stop at this relative residual; the information is off by its square.
 const RESIDUAL: f64 = 1e-4;
 const MOST_PASSES: usize = 200;
+
+/// Most models have no more right sides than this, and wider vectors would leave the cache.
+const SIDES: usize = 4;
+type Sides<S> = fearless_simd::f64x4<S>;
 
 /// The logarithms of the jumps at some parameters, and how their best values differ nearby.
 /// A parametric baseline has none.
@@ -113,10 +117,10 @@ impl Breslow {
         sums
     }
 
-    /// [`expected_events`](Self::expected_events) for eight weights, by slot, at once.
+    /// [`expected_events`](Self::expected_events) for four weights, by slot, at once.
     #[inline(always)]
-    fn spread<S: Simd>(&self, simd: S, by_slot: &[Lanes<S>], by_time: &mut [Lanes<S>]) {
-        let (sets, zero) = (&self.sets, splat(simd, 0.0));
+    fn spread<S: Simd>(&self, simd: S, by_slot: &[Sides<S>], by_time: &mut [Sides<S>]) {
+        let (sets, zero) = (&self.sets, Sides::splat(simd, 0.0));
         for stratum in &sets.strata {
             let (mut sum, rows) = (zero, stratum.rows.clone());
             let rows = sets.exit[rows.clone()]
@@ -160,11 +164,11 @@ impl Breslow {
     fn collect<S: Simd>(
         &self,
         simd: S,
-        by_time: &[Lanes<S>],
-        cumulative: &mut [Lanes<S>],
-        by_slot: &mut [Lanes<S>],
+        by_time: &[Sides<S>],
+        cumulative: &mut [Sides<S>],
+        by_slot: &mut [Sides<S>],
     ) {
-        let (sets, zero) = (&self.sets, splat(simd, 0.0));
+        let (sets, zero) = (&self.sets, Sides::splat(simd, 0.0));
         by_slot.fill(zero);
         for stratum in &sets.strata {
             let mut sum = zero;
@@ -232,7 +236,7 @@ impl Breslow {
         sides
     }
 
-    /// K⁻¹ times up to eight right sides, preconditioned by the complete information.
+    /// K⁻¹ times up to four right sides, preconditioned by the complete information.
     #[inline(always)]
     fn solve<S: Simd>(
         &self,
@@ -242,7 +246,7 @@ impl Breslow {
         sides: &[Vec<f64>],
         solutions: &mut [Vec<f64>],
     ) {
-        let (times, zero) = (self.events.len(), splat(simd, 0.0));
+        let (times, zero) = (self.events.len(), Sides::splat(simd, 0.0));
         let reciprocals: Vec<f64> = self
             .diagonal
             .iter()
@@ -312,14 +316,14 @@ fn covary<S: Simd>(
     simd: S,
     layout: &Layout,
     integral: &Integral,
-    changes: &[Lanes<S>],
-    covaried: &mut [Lanes<S>],
+    changes: &[Sides<S>],
+    covaried: &mut [Sides<S>],
 ) {
-    covaried.fill(splat(simd, 0.0));
+    covaried.fill(Sides::splat(simd, 0.0));
     for batch in &layout.batches {
         for factor in &integral.factors {
             let factor = factor[batch.clone()].as_chunks::<LANES>().0;
-            let mut loadings = [splat(simd, 0.0); LANES];
+            let mut loadings = [Sides::splat(simd, 0.0); LANES];
             for (factor, changes) in factor
                 .iter()
                 .zip(changes[batch.clone()].as_chunks::<LANES>().0)
@@ -385,7 +389,7 @@ impl Hazard for Breslow {
         let sides = self.right_sides(layout, integral);
         let solutions = &mut jumps.directions;
         solutions.clone_from(&sides);
-        for (sides, solutions) in sides.chunks(LANES).zip(solutions.chunks_mut(LANES)) {
+        for (sides, solutions) in sides.chunks(SIDES).zip(solutions.chunks_mut(SIDES)) {
             if integral.factors.is_empty() {
                 solutions
                     .iter_mut()
