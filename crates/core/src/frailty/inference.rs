@@ -47,10 +47,13 @@ impl Report<'_, '_> {
             };
         }
         let inverted = FLAT.into_iter().find_map(|flat| {
- let held = self.small_entries(problem.fixed, &solution, flat);
- Some((errors(&solution.information, &held)?, flat * solution.resolution))
-});
-let zeros = self.small_entries(problem.fixed, &solution, 1.0);
+            let held = self.small_entries(problem.fixed, &solution, flat);
+            Some((
+                errors(&solution.information, &held)?,
+                flat * solution.resolution,
+            ))
+        });
+        let zeros = self.small_entries(problem.fixed, &solution, 1.0);
         zeros
             .iter()
             .for_each(|&entry| solution.position.parameters[entry] = 0.0);
@@ -115,11 +118,13 @@ let zeros = self.small_entries(problem.fixed, &solution, 1.0);
     }
 
     /// Replaces the Wald interval and p-value of a variance, and its standard error if it is within
-/// `flat` of them of 0.
+    /// `flat` of them of 0.
     fn infer_variance(
         &self,
         profiler: &mut Profiler<'_, '_>,
-        effect: usize, flat: f64, reported: &mut Estimate,
+        effect: usize,
+        flat: f64,
+        reported: &mut Estimate,
     ) -> LikelihoodRatioTest {
         let (solution, covariance) = (profiler.solution, self.units.covariance);
         let (scale, sums) = (
@@ -127,7 +132,8 @@ let zeros = self.small_entries(problem.fixed, &solution, 1.0);
             solution.precision_sums[effect],
         );
         let (estimate, expected) = (reported.estimate * scale, expected_error(sums));
-        if estimate < flat * expected { reported.se = reported.se.max(expected / scale);
+        if estimate < flat * expected {
+            reported.se = reported.se.max(expected / scale);
         }
         // At 0, the curvature in the pivot is twice the slope in the variance.
         let pivot = profiler.problem.fixed + covariance.pivots[effect];

@@ -28,6 +28,9 @@ const MOST_LADDER_POINTS: usize = 7000;
 /// A rule is fine enough when it moves the estimates by fewer standard errors than this from the
 /// rule before, and the log-likelihood by less than this. Its own error is several times smaller.
 const AGREEMENT: f64 = 0.03;
+/// Fewer clusters get only their share of that in the log-likelihood, because the error of the
+/// standard errors follows the error in each cluster.
+const CLUSTERS_PER_AGREEMENT: usize = 100;
 /// Newton's method ends with a step shorter than this many standard errors.
 const TOLERANCE: f64 = 2e-3;
 
@@ -174,7 +177,10 @@ impl Algorithm for Quadrature {
             );
             let step = Vector::from_fn(next.at.len(), |k, _| next.at[k] - maximum.at[k]);
             change = (&next.information * &step).dot(&step).abs().sqrt();
-            let agrees = change.max((next.value - maximum.value).abs()) < AGREEMENT;
+            let clusters = problem.layout.clusters.len().min(CLUSTERS_PER_AGREEMENT) as f64;
+            let agrees = change < AGREEMENT
+                && (next.value - maximum.value).abs()
+                    < AGREEMENT * clusters / CLUSTERS_PER_AGREEMENT as f64;
             coarser =
                 (agrees && self.nodes.is_none()).then_some((Points::Nodes(nodes), maximum.value));
             (iterations, nodes, maximum) = (iterations + next.iterations + 1, finer, next);

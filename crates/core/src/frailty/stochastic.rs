@@ -160,7 +160,8 @@ impl<'a, 'p> Run<'a, 'p> {
     pub fn steadied(&self, information: &Matrix) -> Matrix {
         let mut steadied = information.clone();
         for (index, &(effect, _)) in (self.problem.fixed..).zip(&self.covariance.entries) {
-            steadied[(index, index)] += 0.1 / expected_error(self.likelihood.integral.precision_sums[effect]);
+            steadied[(index, index)] +=
+                0.1 / expected_error(self.likelihood.integral.precision_sums[effect]);
         }
         steadied
     }

@@ -77,6 +77,7 @@ impl Newton {
         let (mut at, mut information) = (start, trial_information.clone());
         let mut value = objective.evaluate(&at, &mut gradient, &mut information);
         let (mut trial, mut iterations) = (at.clone(), 0);
+        let mut diverging = Vec::new();
         let stop = 'climb: loop {
             objective.accepted(iterations, &at, value);
             information.fill_upper_triangle_with_lower_triangle();
@@ -84,16 +85,23 @@ impl Newton {
             let step = finite
                 .then(|| ascent_step(&information, &gradient))
                 .flatten();
-            let Some((step, _)) = step.filter(|(step, _)| step.iter().all(|s| s.is_finite()))
+            let Some((step, has_top)) = step.filter(|(step, _)| step.iter().all(|s| s.is_finite()))
             else {
                 break Stop::Stalled;
             };
             let squared_length = step.dot(&gradient);
+            // On a monotone likelihood the steps stay long while their gain vanishes, until
+            // rounding makes the information singular.
+            if !has_top && !diverging.is_empty() {
+                break Stop::Diverged(diverging);
+            }
+            let long = (5.0 * squared_length.sqrt()).max(1e-3);
+            let growing = |&k: &usize| step[k] * at[k].signum() > long.max(0.005 * at[k].abs());
+            diverging.clear();
+            if has_top && squared_length < 1e-4 {
+                diverging.extend((0..size).filter(growing));
+            }
             if squared_length <= self.tolerance * self.tolerance {
-                // On a monotone likelihood the steps stay long while their gain vanishes.
-                let long = (5.0 * squared_length.sqrt()).max(1e-3);
-                let growing = |&k: &usize| step[k] * at[k].signum() > long.max(0.005 * at[k].abs());
-                let diverging: Vec<usize> = (0..size).filter(growing).collect();
                 if diverging.is_empty() {
                     at.iter_mut()
                         .zip(&step)

@@ -44,8 +44,18 @@ proptest! {
 fn a_rate_too_small_to_represent_is_given_as_its_logarithm() {
     let (data, settings) = (data(0), json!({"baseline": "exponential"}));
     let centred = fit("quadrature", &settings, FORMULA, &data);
-    let shifted = fit("quadrature", &settings, FORMULA, &change_column(&data, "year", |_, year| year + 2000.0));
-    let [rate, beta] = ["baseline.rate", "beta.year"].map(|name| centred.estimate(name).unwrap().estimate);
+    let shifted = fit(
+        "quadrature",
+        &settings,
+        FORMULA,
+        &change_column(&data, "year", |_, year| year + 2000.0),
+    );
+    let [rate, beta] =
+        ["baseline.rate", "beta.year"].map(|name| centred.estimate(name).unwrap().estimate);
     assert_eq!(shifted.estimate("baseline.rate"), None);
-    approx::assert_relative_eq!(shifted.estimate("baseline.log_rate").unwrap().estimate, libm::log(rate) - 2000.0 * beta, max_relative = 1e-8);
+    approx::assert_relative_eq!(
+        shifted.estimate("baseline.log_rate").unwrap().estimate,
+        libm::log(rate) - 2000.0 * beta,
+        max_relative = 1e-8
+    );
 }

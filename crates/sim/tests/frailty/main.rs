@@ -2,27 +2,22 @@
 
 mod brute_force;
 mod invariance;
+#[path = "../model4/mod.rs"]
+mod model4;
 mod published;
 #[path = "../reference/mod.rs"]
 mod reference;
 mod stochastic;
 
 use serde_json::{Value, json};
-use survmc_core::{Fit, FitError, Frame, Method, Task, frailty::{Mcem, Quadrature, Saem}};
-use survmc_sim::{DesignSettings, FrailtyDesign};
+use survmc_core::{
+    Fit, FitError, Frame, Method, Task,
+    frailty::{Mcem, Quadrature, Saem},
+};
 
 /// Data sets of model (4), with the keys of `changes` replaced.
 fn data_sets(clusters: usize, size: usize, changes: Value) -> impl Iterator<Item = Frame> {
-    let mut settings = json!({
-        "clusters": clusters, "cluster_size": size,
-        "baseline": {"exponential": {"rate": 0.077}},
-        "censoring": {"uniform": {"max": 20}},
-        "covariates": {"x": {"bernoulli": {}}},
-        "beta": {"x": 0.7},
-        "var": {"intercept": 0.4, "x": 0.8},
-    });
-    settings.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    let design = serde_json::from_value::<FrailtyDesign>(settings).unwrap().build().unwrap();
+    let design = model4::design(clusters, size, changes);
     (0..).map(move |seed| design.sample(seed).unwrap())
 }
 
@@ -45,16 +40,33 @@ fn fit(kind: &str, settings: &Value, formula: &str, data: &Frame) -> Fit {
 /// One worker's fits of all the data sets, each with its own seed, as in a study.
 fn fit_all(kind: &str, settings: &Value, formula: &str, data_sets: &[Frame]) -> Vec<Fit> {
     let method = method(kind, settings);
-    let model = method.model(Some(&formula.parse().unwrap()), &Default::default()).unwrap();
+    let model = method
+        .model(Some(&formula.parse().unwrap()), &Default::default())
+        .unwrap();
     let mut worker = method.worker().unwrap();
-    let fit = |(seed, data)| worker.fit(&mut Task { seed, ..Task::new(data, &model) }).unwrap();
+    let fit = |(seed, data)| {
+        worker
+            .fit(&mut Task {
+                seed,
+                ..Task::new(data, &model)
+            })
+            .unwrap()
+    };
     (0..).zip(data_sets).map(fit).collect()
 }
 
 fn change_column(data: &Frame, name: &str, change: impl Fn(usize, f64) -> f64) -> Frame {
     let mut changed = data.clone();
-    let column = changed.columns.iter_mut().find(|column| column.name == name).unwrap();
-    column.values.iter_mut().enumerate().for_each(|(row, value)| *value = change(row, *value));
+    let column = changed
+        .columns
+        .iter_mut()
+        .find(|column| column.name == name)
+        .unwrap();
+    column
+        .values
+        .iter_mut()
+        .enumerate()
+        .for_each(|(row, value)| *value = change(row, *value));
     changed
 }
 
@@ -63,15 +75,52 @@ fn refusals_name_the_cause() {
     let data = data_sets(10, 6, json!({})).next().unwrap();
     for (kind, settings, formula, cause) in [
         ("saem", json!({}), "x", "no random effect"),
-        ("saem", json!({"frailty": "gamma"}), "x + (1 + x || cluster)", "shared by its whole cluster"),
-        ("saem", json!({"step_exponent": 0.5}), "(1 | cluster)", "step_exponent"),
-        ("saem", json!({"start": {"var": {"x": 1}}}), "(1 | cluster)", "`var.x`"),
-        ("saem", json!({"start": {"var": {"intercept": 0}}}), "(1 | cluster)", "positive"),
-        ("mcem", json!({"baseline": "piecewise", "cuts": [2, 1]}), "(1 | cluster)", "increasing"),
-        ("quadrature", json!({"nodes": 0}), "(1 | cluster)", "`nodes`"),
-        ("quadrature", json!({}), "(1 + a + b + c + d || cluster)", "use `saem`"),
+        (
+            "saem",
+            json!({"frailty": "gamma"}),
+            "x + (1 + x || cluster)",
+            "shared by its whole cluster",
+        ),
+        (
+            "saem",
+            json!({"step_exponent": 0.5}),
+            "(1 | cluster)",
+            "step_exponent",
+        ),
+        (
+            "saem",
+            json!({"start": {"var": {"x": 1}}}),
+            "(1 | cluster)",
+            "`var.x`",
+        ),
+        (
+            "saem",
+            json!({"start": {"var": {"intercept": 0}}}),
+            "(1 | cluster)",
+            "positive",
+        ),
+        (
+            "mcem",
+            json!({"baseline": "piecewise", "cuts": [2, 1]}),
+            "(1 | cluster)",
+            "increasing",
+        ),
+        (
+            "quadrature",
+            json!({"nodes": 0}),
+            "(1 | cluster)",
+            "`nodes`",
+        ),
+        (
+            "quadrature",
+            json!({}),
+            "(1 + a + b + c + d || cluster)",
+            "use `saem`",
+        ),
     ] {
-        let message = try_fit(kind, &settings, formula, &data).unwrap_err().to_string();
+        let message = try_fit(kind, &settings, formula, &data)
+            .unwrap_err()
+            .to_string();
         assert!(message.contains(cause), "{message}");
     }
 }
@@ -81,16 +130,27 @@ fn an_arm_without_events_is_reported_as_divergence() {
     let data = data_sets(20, 10, json!({})).next().unwrap();
     let x = data.values("x").unwrap();
     let data = change_column(&data, "status", |row, status| status * x[row]);
-    for (kind, baseline) in [("saem", "unspecified"), ("quadrature", "weibull"), ("mcem", "exponential")] {
-        let fit = fit(kind, &json!({"baseline": baseline}), "x + (1 | cluster)", &data);
-        assert_eq!(fit.status, survmc_core::Status::Diverged, "{kind}");
+    for (kind, baseline) in [
+        ("saem", "unspecified"),
+        ("quadrature", "weibull"),
+        ("mcem", "exponential"),
+    ] {
+        let fit = fit(
+            kind,
+            &json!({"baseline": baseline}),
+            "x + (1 | cluster)",
+            &data,
+        );
+        assert_eq!(fit.status, survmc_core::Status::Diverged, "{kind} {fit:?}");
         assert!(fit.message.contains("`x`"));
     }
 }
 
 #[test]
 fn a_fit_does_not_depend_on_those_before_it() {
-    let mut data: Vec<_> = [(30, 5), (9, 40), (12, 8)].map(|(n, size)| data_sets(n, size, json!({})).next().unwrap()).into();
+    let mut data: Vec<_> = [(30, 5), (9, 40), (12, 8)]
+        .map(|(n, size)| data_sets(n, size, json!({})).next().unwrap())
+        .into();
     for kind in ["saem", "quadrature", "mcem"] {
         for settings in [json!({}), json!({"baseline": "weibull"})] {
             let first = fit_all(kind, &settings, "x + (1 + x | cluster)", &data);

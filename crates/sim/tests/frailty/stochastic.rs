@@ -10,23 +10,54 @@ const INDEPENDENT: &str = "x + (1 + x || cluster)";
 /// For each parameter, the root-mean-square distance in standard errors, and the mean ratio of
 /// the standard errors.
 fn compare(fits: &[Fit], exact: &[Fit]) -> Vec<(f64, f64)> {
-    assert!(fits.iter().chain(exact).all(|fit| fit.status <= Status::Boundary));
+    assert!(
+        fits.iter()
+            .chain(exact)
+            .all(|fit| fit.status <= Status::Boundary)
+    );
     let parameter = |k: usize| {
-        let pairs = || fits.iter().zip(exact).map(|(a, b)| (&a.estimates[k], &b.estimates[k]));
-        let squares: f64 = pairs().map(|(a, b)| (a.estimate - b.estimate) / b.se).map(|z| z * z).sum();
+        let pairs = || {
+            fits.iter()
+                .zip(exact)
+                .map(|(a, b)| (&a.estimates[k], &b.estimates[k]))
+        };
+        let squares: f64 = pairs()
+            .map(|(a, b)| (a.estimate - b.estimate) / b.se)
+            .map(|z| z * z)
+            .sum();
         let ratios: f64 = pairs().map(|(a, b)| a.se / b.se).sum();
-        ((squares / fits.len() as f64).sqrt(), ratios / fits.len() as f64)
+        (
+            (squares / fits.len() as f64).sqrt(),
+            ratios / fits.len() as f64,
+        )
     };
-    (0..exact[0].estimates.len()).map(parameter).collect()
+    // The number of pieces in a baseline differs between data sets.
+    let shared = exact.iter().map(|fit| fit.estimates.len()).min().unwrap();
+    (0..shared).map(parameter).collect()
 }
 
-fn assert_close(kind: &str, shared: Value, own: Value, formula: &str, data: impl Iterator<Item = Frame>) {
+fn assert_close(
+    kind: &str,
+    shared: Value,
+    own: Value,
+    formula: &str,
+    data: impl Iterator<Item = Frame>,
+) {
     let data: Vec<_> = data.take(30).collect();
     let mut settings = shared.clone();
-    settings.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
-    let gaps = compare(&fit_all(kind, &settings, formula, &data), &fit_all("quadrature", &shared, formula, &data));
+    settings
+        .as_object_mut()
+        .unwrap()
+        .extend(own.as_object().unwrap().clone());
+    let gaps = compare(
+        &fit_all(kind, &settings, formula, &data),
+        &fit_all("quadrature", &shared, formula, &data),
+    );
     for (distance, ratio) in &gaps {
-        assert!(*distance > 0.0 && *distance < 0.1 && (ratio - 1.0).abs() < 0.05, "{settings} {gaps:?}");
+        assert!(
+            *distance > 0.0 && *distance < 0.1 && (ratio - 1.0).abs() < 0.05,
+            "{settings} {gaps:?}"
+        );
     }
 }
 
@@ -38,7 +69,13 @@ fn paper_start() -> Value {
 fn saem_reaches_the_maximum_from_either_start() {
     for (clusters, size) in [(37, 63), (100, 10), (500, 4)] {
         for own in [json!({}), json!({"start": paper_start()})] {
-            assert_close("saem", json!({"baseline": "exponential"}), own, INDEPENDENT, data_sets(clusters, size, json!({})));
+            assert_close(
+                "saem",
+                json!({"baseline": "exponential"}),
+                own,
+                INDEPENDENT,
+                data_sets(clusters, size, json!({})),
+            );
         }
     }
 }
@@ -47,21 +84,53 @@ fn saem_reaches_the_maximum_from_either_start() {
 fn saem_reaches_the_maximum_of_every_model() {
     let plain = || data_sets(100, 10, json!({}));
     for baseline in ["unspecified", "weibull", "gompertz", "piecewise"] {
-        assert_close("saem", json!({"baseline": baseline}), json!({}), INDEPENDENT, plain());
+        assert_close(
+            "saem",
+            json!({"baseline": baseline}),
+            json!({}),
+            INDEPENDENT,
+            plain(),
+        );
     }
     let correlated = data_sets(100, 10, json!({"cov": {"intercept": {"x": -0.3}}}));
-    assert_close("saem", json!({}), json!({}), "x + (1 + x | cluster)", correlated);
+    assert_close(
+        "saem",
+        json!({}),
+        json!({}),
+        "x + (1 + x | cluster)",
+        correlated,
+    );
     let continuous = data_sets(100, 10, json!({"covariates": {"x": {"normal": {}}}}));
     assert_close("saem", json!({}), json!({}), INDEPENDENT, continuous);
-    assert_close("saem", json!({"frailty": "gamma"}), json!({}), "x + (1 | cluster)", plain());
+    assert_close(
+        "saem",
+        json!({"frailty": "gamma"}),
+        json!({}),
+        "x + (1 | cluster)",
+        plain(),
+    );
 }
 
 #[test]
 fn other_chains_reach_it_too() {
-    let (shared, data) = (json!({"baseline": "exponential"}), || data_sets(100, 10, json!({})));
+    let (shared, data) = (json!({"baseline": "exponential"}), || {
+        data_sets(100, 10, json!({}))
+    });
     assert_close("mcem", shared.clone(), json!({}), INDEPENDENT, data());
-    assert_close("saem", shared.clone(), json!({"sampler": "random-walk"}), INDEPENDENT, data());
-    assert_close("saem", shared, json!({"chains": 3, "step_exponent": 1, "burn_in": 10}), INDEPENDENT, data());
+    assert_close(
+        "saem",
+        shared.clone(),
+        json!({"sampler": "random-walk"}),
+        INDEPENDENT,
+        data(),
+    );
+    assert_close(
+        "saem",
+        shared,
+        json!({"chains": 3, "step_exponent": 1, "burn_in": 10}),
+        INDEPENDENT,
+        data(),
+    );
 }
 
 #[test]
@@ -91,7 +160,12 @@ fn no_variance_and_clusters_without_events_are_usable() {
             assert!(fits.iter().any(|fit| fit.status == Status::Boundary));
             for fit in fits {
                 assert!(fit.status <= Status::Boundary, "{fit:?}");
-                assert!(fit.estimates.iter().all(|e| e.se > 0.0 && e.lower <= e.estimate && e.estimate < e.upper), "{fit:?}");
+                assert!(
+                    fit.estimates
+                        .iter()
+                        .all(|e| e.se > 0.0 && e.lower <= e.estimate && e.estimate < e.upper),
+                    "{fit:?}"
+                );
             }
         }
     }
@@ -110,15 +184,20 @@ fn a_start_near_zero_variance_does_not_stay_there() {
 
 #[test]
 fn saem_recovers_eight_effects() {
-    let slopes = ["a", "b", "c", "d", "e", "f", "x"];
-    let table = |value: Value| Value::Object(slopes.iter().map(|name| (name.to_string(), value.clone())).collect());
-    let mut variances = table(json!(0.2));
-    variances["intercept"] = json!(0.2);
-    let data = data_sets(100, 40, json!({"covariates": table(json!({"normal": {}})), "var": variances})).next().unwrap();
-    let formula = format!("x + (1 + {} || cluster)", slopes.join(" + "));
-    let fit = fit("saem", &json!({}), &formula, &data);
+    let data = data_sets(100, 40, crate::model4::seven_slopes())
+        .next()
+        .unwrap();
+    let fit = fit(
+        "saem",
+        &json!({}),
+        "x + (1 + a + b + c + d + e + f + x || cluster)",
+        &data,
+    );
     assert_eq!((fit.status, fit.estimates.len()), (Status::Converged, 9));
     for (found, truth) in fit.estimates.iter().zip([0.7].into_iter().chain([0.2; 8])) {
-        assert!((found.estimate - truth).abs() < 4.0 * found.se && found.se < 0.1, "{found:?}");
+        assert!(
+            (found.estimate - truth).abs() < 4.0 * found.se && found.se < 0.1,
+            "{found:?}"
+        );
     }
 }

@@ -96,7 +96,6 @@ impl Parametric {
             .filter(move |_| has_shape)
             .filter_map(|cell| Some((cell.terms.clone(), cell.level? + 1)))
     }
-
 }
 
 impl Hazard for Parametric {
@@ -166,7 +165,13 @@ impl Hazard for Parametric {
         }
     }
 
-    fn estimates(&self, parameters: &[f64], covariance: &Matrix, sample: &Sample, task: &Task<'_>) -> Vec<Estimate> {
+    fn estimates(
+        &self,
+        parameters: &[f64],
+        covariance: &Matrix,
+        sample: &Sample,
+        task: &Task<'_>,
+    ) -> Vec<Estimate> {
         self.named(parameters, covariance, sample, task)
     }
 

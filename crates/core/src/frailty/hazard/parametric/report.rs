@@ -1,7 +1,14 @@
 //! A parametric baseline in the data's units.
 
 use super::{Cell, Parametric};
-use crate::{Baseline, Column, ColumnKind, Estimate, Frame, Name, Task, numerics::{lanes, linalg::{Matrix, Vector}}, sample::Sample};
+use crate::{
+    Baseline, Column, ColumnKind, Estimate, Frame, Name, Task,
+    numerics::{
+        lanes,
+        linalg::{Matrix, Vector},
+    },
+    sample::Sample,
+};
 
 /// The names of a baseline's parameters in one stratum, which `label` names if there are several.
 pub fn baseline_names(family: &Baseline, label: Option<&str>) -> Vec<Name> {
