@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{FitError, numerics::linalg::cholesky};
 
-const LEAST_ITERATIONS: u32 = 7;
+const LEAST_ITERATIONS: u32 = 4;
+/// With fewer iterations than this the error is itself uncertain, and has to be smaller.
+const TRUSTED_ITERATIONS: f64 = 8.0;
 const MOST_ITERATIONS: u32 = 1_000_000;
 
 /// Which form of SAEM to run.
@@ -195,7 +197,8 @@ fn accelerated(mut run: Run<'_, '_>, schedule: &Schedule) -> Solution {
         if k >= LEAST_ITERATIONS.min(schedule.iterations) {
             let steadied = run.steadied(&reported.information);
             error = average.error(&steadied);
-            if error < schedule.tolerance && cholesky(&steadied).is_some() {
+            let trust = (f64::from(k) / TRUSTED_ITERATIONS).min(1.0);
+            if error < schedule.tolerance * trust * trust && cholesky(&steadied).is_some() {
                 break;
             }
         }

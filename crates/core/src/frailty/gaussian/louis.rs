@@ -28,7 +28,11 @@ tables! {
         whitener,
         /// C⁻¹·B, by score.
         linear,
-        /// Of the residuals: the entries' and the landmarks' with all.
+        /// Of each score's regression on ∇h.
+coefficients,
+/// By entry of L: Cᵀ times the distance of its coefficients from H⁻¹·B.
+misfit,
+/// Of the residuals: the entries' and the landmarks' with all.
         covariance,
         residuals,
         weighted,
@@ -55,7 +59,12 @@ impl<S: Simd> Louis<S> {
         integral: &mut Integral,
     ) {
         self.average(batch, cloud, entries);
-        self.regress(batch, cloud, score, entries, integral);
+        self.regress(batch, entries, start, integral);
+        self.coefficients
+            .transposed_product(&self.whitener, &self.linear);
+        if sampled {
+            self.regress_at_mode(batch, entries);
+        }
         self.cover_residuals(batch, cloud, score, sampled);
         self.write(batch, entries, start, integral);
     }
@@ -96,9 +105,8 @@ impl<S: Simd> Louis<S> {
     fn regress(
         &mut self,
         batch: &Batch<S>,
-        cloud: &Cloud<S>,
-        score: &Score<S>,
         entries: &[(usize, usize)],
+        start: usize,
         integral: &mut Integral,
     ) {
         kernel!(self.simd, {
@@ -124,14 +132,21 @@ impl<S: Simd> Louis<S> {
                 sums[1] += total(precision * precision * precision);
             }
 
+            // E r is a small difference that nothing here cancels, so it takes the corrected weights.
+            self.weighted.reshape(1, batch.groups());
+            self.weighted.load_row(0, &integral.weights[start..]);
             self.scratch.reshape(rank, count + batch.groups());
             for l in 0..rank {
                 for (entry, &(effect, k)) in entries.iter().enumerate() {
                     self.scratch[(l, entry)] =
                         -dot(simd, batch.exposed_loadings.row(l), self.cross.row(entry));
                     if k == l {
-                        self.scratch[(l, entry)] +=
-                            dot(simd, cloud.weights.cells(), score.residuals.row(effect));
+                        self.scratch[(l, entry)] += batch.event_design[(effect, 0)]
+                            - dot(
+                                simd,
+                                batch.exposed_design.row(effect),
+                                self.weighted.cells(),
+                            );
                     }
                 }
                 for group in 0..batch.groups() {
@@ -140,6 +155,46 @@ impl<S: Simd> Louis<S> {
                 }
             }
             self.linear.product(&self.whitener, &self.scratch);
+        });
+    }
+
+    /// Coefficients fitted to a short chain would explain too much of it. The identity holds for
+    /// any, less their misfit, so the entries of L take theirs from the mode.
+    #[inline(never)]
+    fn regress_at_mode(&mut self, batch: &Batch<S>, entries: &[(usize, usize)]) {
+        kernel!(self.simd, {
+            let rank = batch.rank();
+            self.weighted
+                .weighted(&batch.exposed_loadings, rank, batch.risk.cells());
+            self.scratch.inner(&self.weighted, &batch.design);
+            self.misfit.reshape(rank, entries.len());
+            for (entry, &(effect, k)) in entries.iter().enumerate() {
+                for l in 0..rank {
+                    self.misfit[(l, entry)] = -self.scratch[(l, effect)] * batch.mode[(k, 0)];
+                }
+                let expected = dot(
+                    self.simd,
+                    batch.exposed_design.row(effect),
+                    batch.risk.cells(),
+                );
+                self.misfit[(k, entry)] += batch.event_design[(effect, 0)] - expected;
+            }
+            self.scratch.product(&batch.whitener, &self.misfit);
+            self.misfit
+                .transposed_product(&batch.whitener, &self.scratch);
+            for entry in 0..entries.len() {
+                for k in (0..rank).rev() {
+                    let fitted = std::mem::replace(
+                        &mut self.coefficients[(k, entry)],
+                        self.misfit[(k, entry)],
+                    );
+                    let mut distance = self.misfit[(k, entry)] - fitted;
+                    for l in k + 1..rank {
+                        distance -= self.whitener[(l, k)] * self.misfit[(l, entry)];
+                    }
+                    self.misfit[(k, entry)] = distance / self.whitener[(k, k)];
+                }
+            }
         });
     }
 
@@ -153,10 +208,8 @@ impl<S: Simd> Louis<S> {
     ) {
         kernel!(self.simd, {
             let (simd, count, weights) = (self.simd, score.by_entry.rows, cloud.weights.cells());
-            self.scratch
-                .transposed_product(&self.whitener, &self.linear);
             self.residuals
-                .transposed_product(&self.scratch, &score.slopes);
+                .transposed_product(&self.coefficients, &score.slopes);
             let (by_entry, by_group) = self.residuals.cells_mut().split_at_mut(count * cloud.len());
             for (residual, &value) in by_entry.iter_mut().zip(score.by_entry.cells()) {
                 *residual += value;
@@ -187,6 +240,19 @@ impl<S: Simd> Louis<S> {
                 }
             }
             self.covariance.inner(&self.weighted, &self.residuals);
+            if sampled {
+                self.scratch.transposed_product(&self.misfit, &self.misfit);
+                for entry in 0..count {
+                    for (covariance, &misfit) in self
+                        .covariance
+                        .row_mut(entry)
+                        .iter_mut()
+                        .zip(self.scratch.row(entry))
+                    {
+                        *covariance -= misfit;
+                    }
+                }
+            }
         });
     }
 

@@ -16,7 +16,7 @@ tables! {
     /// The complete-data scores at each point.
     Score {
         /// r = Σ z·(d − A·exp η), by effect and point.
-        pub residuals,
+        residuals,
         /// ∇h, by point.
         pub slopes,
         /// The derivative of h by each entry of L, by point.

@@ -1,28 +1,22 @@
 //! The unspecified baseline: a jump at each event time.
 //!
 //! The logarithms of the jumps are eliminated from the gradient and the information by a Schur
-//! complement. Their own information K is dense, but multiplying by it takes two passes over the
-//! rows, so conjugate gradients solve with it in linear time, for four right sides at once.
+//! complement.
 
-use super::{Hazard, Terms};
+use super::{
+    Hazard, Terms,
+    solver::{JumpInformation, Solver},
+};
 use crate::{
     Frame,
     cox::{RiskSets, baseline_table},
     frailty::{effects::Integral, layout::Layout},
     numerics::{
-        lanes::{self, *},
+        lanes::{self, LANES},
         linalg::{Matrix, Vector},
     },
     sample::Sample,
 };
-
-/// Conjugate gradients stop at this relative residual; the information is off by its square.
-const RESIDUAL: f64 = 1e-4;
-const MOST_PASSES: usize = 200;
-
-/// Most models have no more right sides than this, and wider vectors would leave the cache.
-const SIDES: usize = 4;
-type Sides<S> = fearless_simd::f64x4<S>;
 
 /// The logarithms of the jumps at some parameters, and how their best values differ nearby.
 /// A parametric baseline has none.
@@ -67,8 +61,7 @@ pub struct Breslow {
     /// By event time.
     events: Vec<f64>,
     jumps: Vec<f64>,
-    /// By event time: the diagonal of the complete information.
-    diagonal: Vec<f64>,
+
     /// By row: exp(x·β).
     risks: Vec<f64>,
     /// Puts the log-likelihood on the scale of the partial likelihood.
@@ -76,6 +69,7 @@ pub struct Breslow {
     terms: Terms,
     by_time: Vec<f64>,
     by_row: Vec<f64>,
+    solver: Solver,
 }
 
 impl Breslow {
@@ -115,80 +109,6 @@ impl Breslow {
             .zip(&self.jumps)
             .for_each(|(sum, jump)| *sum *= jump);
         sums
-    }
-
-    /// [`expected_events`](Self::expected_events) for four weights, by slot, at once.
-    #[inline(always)]
-    fn spread<S: Simd>(&self, simd: S, by_slot: &[Sides<S>], by_time: &mut [Sides<S>]) {
-        let (sets, zero) = (&self.sets, Sides::splat(simd, 0.0));
-        for stratum in &sets.strata {
-            let (mut sum, rows) = (zero, stratum.rows.clone());
-            let rows = sets.exit[rows.clone()]
-                .iter()
-                .zip(&self.terms.slots[rows.clone()])
-                .zip(&self.risks[rows]);
-            // Going back in time, the last write to each time has everyone who has not yet left.
-            for ((&exit, &slot), &risk) in rows.rev() {
-                if exit as usize == stratum.times.start {
-                    break;
-                }
-                sum += by_slot[slot as usize] * risk;
-                by_time[exit as usize - 1] = sum;
-            }
-        }
-        if sets.late_entry {
-            let mut entering = vec![zero; by_time.len() + 1];
-            for stratum in &sets.strata {
-                for row in stratum
-                    .rows
-                    .clone()
-                    .filter(|&row| sets.entry[row] as usize > stratum.times.start)
-                {
-                    entering[sets.entry[row] as usize] +=
-                        by_slot[self.terms.slots[row] as usize] * self.risks[row];
-                }
-                let mut absent = zero;
-                for time in stratum.times.clone().rev() {
-                    absent += entering[time + 1];
-                    by_time[time] -= absent;
-                }
-            }
-        }
-        for (sum, &jump) in by_time.iter_mut().zip(&self.jumps) {
-            *sum *= jump;
-        }
-    }
-
-    /// The change in each exposure when the logarithms of the jumps change by `by_time`.
-    #[inline(always)]
-    fn collect<S: Simd>(
-        &self,
-        simd: S,
-        by_time: &[Sides<S>],
-        cumulative: &mut [Sides<S>],
-        by_slot: &mut [Sides<S>],
-    ) {
-        let (sets, zero) = (&self.sets, Sides::splat(simd, 0.0));
-        by_slot.fill(zero);
-        for stratum in &sets.strata {
-            let mut sum = zero;
-            cumulative[stratum.times.start] = zero;
-            for time in stratum.times.clone() {
-                sum += by_time[time] * self.jumps[time];
-                cumulative[time + 1] = sum;
-            }
-            let rows = stratum.rows.clone();
-            let spells = sets.entry[rows.clone()]
-                .iter()
-                .zip(&sets.exit[rows.clone()]);
-            for (((&entry, &exit), &slot), &risk) in spells
-                .zip(&self.terms.slots[rows.clone()])
-                .zip(&self.risks[rows])
-            {
-                by_slot[slot as usize] +=
-                    (cumulative[exit as usize] - cumulative[entry as usize]) * risk;
-            }
-        }
     }
 
     /// The information between the jumps and each parameter, after the jumps' own gradient.
@@ -235,113 +155,6 @@ impl Breslow {
         );
         sides
     }
-
-    /// K⁻¹ times up to four right sides, preconditioned by the complete information.
-    #[inline(always)]
-    fn solve<S: Simd>(
-        &self,
-        simd: S,
-        layout: &Layout,
-        integral: &Integral,
-        sides: &[Vec<f64>],
-        solutions: &mut [Vec<f64>],
-    ) {
-        let (times, zero) = (self.events.len(), Sides::splat(simd, 0.0));
-        let reciprocals: Vec<f64> = self
-            .diagonal
-            .iter()
-            .map(|diagonal| 1.0 / diagonal)
-            .collect();
-        let [mut solution, mut residual, mut direction, mut image] =
-            [(); 4].map(|()| vec![zero; times + 1]);
-        let (mut changes, mut covaried) = (vec![zero; layout.len()], vec![zero; layout.len()]);
-        for (lane, side) in sides.iter().enumerate() {
-            residual
-                .iter_mut()
-                .zip(side)
-                .for_each(|(cell, &value)| cell[lane] = value);
-        }
-        let mut size = zero;
-        for ((direction, &residual), &reciprocal) in
-            direction.iter_mut().zip(&residual).zip(&reciprocals)
-        {
-            *direction = residual * reciprocal;
-            size += *direction * residual;
-        }
-        let enough = size * (RESIDUAL * RESIDUAL);
-        for _ in 0..MOST_PASSES {
-            self.collect(simd, &direction, &mut image, &mut changes);
-            covary(simd, layout, integral, &changes, &mut covaried);
-            self.spread(simd, &covaried, &mut image[..times]);
-            let mut curvature = zero;
-            for ((image, &direction), &diagonal) in
-                image.iter_mut().zip(&direction).zip(&self.diagonal)
-            {
-                *image = direction * diagonal - *image;
-                curvature += *image * direction;
-            }
-            let going = size.simd_gt(enough) & curvature.simd_gt(0.0);
-            let (length, previous) = (going.select(size / curvature, zero), size);
-            size = zero;
-            for ((residual, &image), &reciprocal) in
-                residual.iter_mut().zip(&image).zip(&reciprocals)
-            {
-                *residual -= image * length;
-                size += *residual * *residual * reciprocal;
-            }
-            let keep = going.select(size / previous, zero);
-            for (((solution, direction), &residual), &reciprocal) in solution
-                .iter_mut()
-                .zip(&mut direction)
-                .zip(&residual)
-                .zip(&reciprocals)
-            {
-                *solution += *direction * length;
-                *direction = residual * reciprocal + *direction * keep;
-            }
-            if (going & size.simd_gt(enough)).all_false() {
-                break;
-            }
-        }
-        for (lane, column) in solutions.iter_mut().enumerate() {
-            column.clear();
-            column.extend(solution[..times].iter().map(|cell| cell[lane]));
-        }
-    }
-}
-
-/// Multiplies each cluster's `changes` by its Cov(exp η | data).
-#[inline(always)]
-fn covary<S: Simd>(
-    simd: S,
-    layout: &Layout,
-    integral: &Integral,
-    changes: &[Sides<S>],
-    covaried: &mut [Sides<S>],
-) {
-    covaried.fill(Sides::splat(simd, 0.0));
-    for batch in &layout.batches {
-        for factor in &integral.factors {
-            let factor = factor[batch.clone()].as_chunks::<LANES>().0;
-            let mut loadings = [Sides::splat(simd, 0.0); LANES];
-            for (factor, changes) in factor
-                .iter()
-                .zip(changes[batch.clone()].as_chunks::<LANES>().0)
-            {
-                for lane in 0..LANES {
-                    loadings[lane] += changes[lane] * factor[lane];
-                }
-            }
-            for (factor, covaried) in factor
-                .iter()
-                .zip(covaried[batch.clone()].as_chunks_mut::<LANES>().0)
-            {
-                for lane in 0..LANES {
-                    covaried[lane] += loadings[lane] * factor[lane];
-                }
-            }
-        }
-    }
 }
 
 impl Hazard for Breslow {
@@ -385,20 +198,18 @@ impl Hazard for Breslow {
         information: &mut Matrix,
         jumps: &mut Jumps,
     ) {
-        self.diagonal = self.expected_events(&integral.plain_weights);
         let sides = self.right_sides(layout, integral);
+        let matrix = JumpInformation {
+            diagonal: &self.expected_events(&integral.plain_weights),
+            sets: &self.sets,
+            slots: &self.terms.slots,
+            risks: &self.risks,
+            jumps: &self.jumps,
+            layout,
+            integral,
+        };
         let solutions = &mut jumps.directions;
-        solutions.clone_from(&sides);
-        for (sides, solutions) in sides.chunks(SIDES).zip(solutions.chunks_mut(SIDES)) {
-            if integral.factors.is_empty() {
-                solutions
-                    .iter_mut()
-                    .flat_map(|column| column.iter_mut().zip(&self.diagonal))
-                    .for_each(|(value, diagonal)| *value /= diagonal);
-            } else {
-                crate::vectorised!(simd => self.solve(simd, layout, integral, sides, solutions));
-            }
-        }
+        self.solver.solve(&matrix, &sides, solutions);
         jumps.gain = lanes::dot(&sides[0], &solutions[0]) / 2.0;
         for (j, side) in sides[1..].iter().enumerate() {
             gradient[j] -= lanes::dot(side, &solutions[0]);

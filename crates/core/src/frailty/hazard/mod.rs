@@ -2,6 +2,7 @@
 
 mod breslow;
 mod parametric;
+mod solver;
 mod terms;
 
 pub(super) use breslow::{Breslow, Jumps};
