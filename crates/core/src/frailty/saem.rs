@@ -12,11 +12,17 @@ use super::{
     solution::{Algorithm, Position, Solution},
     stochastic::{self, Average, Derivatives, Run},
 };
-use crate::{FitError, numerics::linalg::cholesky};
+use crate::{
+    FitError,
+    numerics::linalg::{Matrix, Vector, inverse},
+};
 
 const LEAST_ITERATIONS: u32 = 4;
 /// With fewer iterations than this the error is itself uncertain, and has to be smaller.
 const TRUSTED_ITERATIONS: f64 = 8.0;
+/// Up to this iteration, noise in the standard errors also keeps the chains running. Near a
+/// variance of 0 it would never stop doing so.
+const PATIENCE: u32 = 16;
 const MOST_ITERATIONS: u32 = 1_000_000;
 
 /// Which form of SAEM to run.
@@ -71,7 +77,8 @@ pub struct Saem {
     pub sweeps: Option<usize>,
     /// The proposal. Default `independence`; as printed, `random-walk`.
     pub sampler: Option<Sampler>,
-    /// Stop when every Monte Carlo error is below this many standard errors. Default 0.04.
+    /// Stop when the Monte Carlo error of every estimate, and of its standard error, is below this
+    /// many standard errors. Default 0.04.
     pub tolerance: Option<f64>,
 }
 
@@ -181,6 +188,7 @@ fn accelerated(mut run: Run<'_, '_>, schedule: &Schedule) -> Solution {
     }
     let (mut approximation, mut reported) = (Derivatives::zeros(size), Derivatives::zeros(size));
     let (mut average, mut error) = (Average::new(size), f64::INFINITY);
+    let mut informations = Vec::new();
     for k in 1..=schedule.iterations {
         // Longer runs forget the start, and shrink the bias that a short one leaves in Louis' formula.
         let sweeps = run.most_sweeps().min(sweeps * (k as usize + 1));
@@ -193,12 +201,19 @@ fn accelerated(mut run: Run<'_, '_>, schedule: &Schedule) -> Solution {
         };
         let weight = average.add(&run.position.parameters, &step, sweeps);
         reported.blend(&found, weight);
+        if k < PATIENCE {
+            informations.push((found.information, sweeps as f64));
+        }
         run.advance(&step, schedule.gain(k));
         if k >= LEAST_ITERATIONS.min(schedule.iterations) {
             let steadied = run.steadied(&reported.information);
             error = average.error(&steadied);
             let trust = (f64::from(k) / TRUSTED_ITERATIONS).min(1.0);
-            if error < schedule.tolerance * trust * trust && cholesky(&steadied).is_some() {
+            let steady = |covariance: Matrix| {
+                k >= PATIENCE || noise_in_errors(&informations, &covariance) < schedule.tolerance
+            };
+            if error < schedule.tolerance * trust * trust && inverse(&steadied).is_some_and(steady)
+            {
                 break;
             }
         }
@@ -210,4 +225,23 @@ fn accelerated(mut run: Run<'_, '_>, schedule: &Schedule) -> Solution {
         error,
         trouble,
     )
+}
+
+/// The largest relative Monte Carlo error of the standard errors in `covariance`, from the spread
+/// of the weighted `informations` whose mean it inverts.
+fn noise_in_errors(informations: &[(Matrix, f64)], covariance: &Matrix) -> f64 {
+    let total: f64 = informations.iter().map(|(_, weight)| weight).sum();
+    let (mut mean, mut square) = (
+        Vector::zeros(covariance.nrows()),
+        Vector::zeros(covariance.nrows()),
+    );
+    for (information, weight) in informations {
+        let ratio = (covariance * information * covariance)
+            .diagonal()
+            .component_div(&covariance.diagonal());
+        square += ratio.component_mul(&ratio) * (weight / total);
+        mean += ratio * (weight / total);
+    }
+    let variance = (square - mean.component_mul(&mean)).max().max(0.0);
+    (variance / (informations.len() - 1) as f64).sqrt() / 2.0
 }
