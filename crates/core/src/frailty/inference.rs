@@ -149,7 +149,7 @@ impl Report<'_, '_> {
         let refits = matches!(solution.follow_up.0, Points::Nodes(_));
         let mut deviance = |variance: f64, refit: bool| {
             let refitted = if refit {
-                profiler.deviance(effect, variance)
+                profiler.deviance(effect, variance, &curve)
             } else {
                 f64::NAN
             };

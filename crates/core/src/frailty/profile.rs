@@ -25,7 +25,8 @@ pub(super) struct Profiler<'a, 'p> {
 
 impl Profiler<'_, '_> {
     /// Twice the fall in log-likelihood when `effect` has this variance; NaN if the refit fails.
-    pub fn deviance(&mut self, effect: usize, variance: f64) -> f64 {
+    /// `curve` says roughly what to expect, and so how many digits matter.
+    pub fn deviance(&mut self, effect: usize, variance: f64, curve: &VarianceCurve) -> f64 {
         let (points, highest) = self.solution.follow_up;
         if variance == 0.0 && self.covariance.effects == 1 {
             return (2.0 * (self.solution.loglik - self.loglik_without_effects)).max(0.0);
@@ -59,7 +60,8 @@ impl Profiler<'_, '_> {
         held.inspect(|&held| start[held] = variance.sqrt());
         let mut likelihood =
             Likelihood::marginal(self.problem, &pattern, points, position.log_jumps.clone());
-        let refit = likelihood.maximise(self.problem, start, held, TOLERANCE, &mut |_, _, _| {});
+        let tolerance = TOLERANCE.max(0.01 * curve.deviance(variance).min(1e6).sqrt());
+        let refit = likelihood.maximise(self.problem, start, held, tolerance, &mut |_, _, _| {});
         if refit.stop == Stop::Converged {
             (2.0 * (highest - refit.value)).max(0.0)
         } else {
@@ -91,7 +93,7 @@ impl Profiler<'_, '_> {
             let reached = if variance == 0.0 {
                 deviance_at_zero
             } else {
-                self.deviance(effect, variance)
+                self.deviance(effect, variance, curve)
             }
             .sqrt();
             if reached.is_nan() {
