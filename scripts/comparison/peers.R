@@ -5,6 +5,7 @@ options(warn = -1)
 
 # A peer takes a data set and a model, does whatever can be done beforehand, and returns the
 # function that is timed. That one fits, with standard errors, and returns the estimates.
+# If it has a `converged` attribute, that function gives the estimates instead.
 
 betas <- function(coefficients, model) {
   setNames(coefficients[model$fixed], paste0("beta.", model$fixed))
@@ -47,11 +48,14 @@ peers <- list(
     poisson_mixed(aggregate(cbind(time, status) ~ x + cluster, data, sum), model)
   },
   "coxph, frailty()" = function(data, model) {
-    formula <- formula_of(model$response, model, "frailty(cluster)")
-    function() {
-      fit <- coxph(formula, data, ties = "breslow", timefix = FALSE)
+    fitter <- function(term, ...) function() {
+      formula <- formula_of(model$response, model, term)
+      fit <- coxph(formula, data, ties = "breslow", timefix = FALSE, ...)
       c(betas(coef(fit), model), frailty.var = fit$history[[1]]$theta)
     }
+    # The default, which is timed, can stop two standard errors short of the maximum.
+    converged <- fitter("frailty(cluster, eps = 1e-8)", outer.max = 60)
+    structure(fitter("frailty(cluster)"), converged = converged)
   },
   "coxme" = function(data, model) {
     formula <- formula_of(model$response, model, switch(model$effects,
@@ -86,6 +90,7 @@ time_fits <- function(peer, model, files, seconds) {
       estimates <- fit()
       times <- c(times, now() - start)
     }
+    if (!is.null(attr(fit, "converged"))) estimates <- attr(fit, "converged")()
     reply(c(seconds = min(times), estimates))
     if (now() - began > seconds) break
   }

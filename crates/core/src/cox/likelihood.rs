@@ -108,24 +108,7 @@ impl PartialLikelihood {
             steps_before: 0,
             last_two: [[f64::NAN; 3]; 2],
         };
-        let newton = |tolerance| Newton {
-            tolerance,
-            ..Newton::default()
-        };
-        let mut maximum = newton(if size == 1 {
-            SINGLE_TOLERANCE
-        } else {
-            TOLERANCE
-        })
-        .maximise(&mut climb, vec![0.0; size]);
-        if size == 1
-            && maximum.stop == Stop::Converged
-            && !allow_for_last_step(&mut maximum, climb.last_two)
-        {
-            climb.steps_before = maximum.iterations + 1;
-            maximum = newton(TOLERANCE).maximise(&mut climb, maximum.at);
-        }
-        let steps_before = climb.steps_before;
+        let maximum = climb.run(size);
         let (null_loglik, null_information) = climb.start.expect("Newton evaluates its start");
         if let Some(column) = self.uninformative_column(&null_information) {
             return Err(FitError::Data(format!(
@@ -147,8 +130,11 @@ impl PartialLikelihood {
         };
         let (status, message) = if !runaway.is_empty() {
             let names: Vec<String> = runaway.iter().map(|&k| format!("`{}`", names[k])).collect();
-            let cause = "the likelihood is monotone: it keeps rising as the coefficient grows for";
-            (Status::Diverged, format!("{cause} {}", names.join(", ")))
+            let message = format!(
+                "the likelihood is monotone in the coefficient of {}, which has no finite estimate",
+                names.join(" and of ")
+            );
+            (Status::Diverged, message)
         } else if maximum.stop != Stop::Converged {
             (
                 Status::NotConverged,
@@ -165,7 +151,7 @@ impl PartialLikelihood {
             covariance: covariance.unwrap_or_else(|| Matrix::repeat(size, size, f64::NAN)),
             loglik: maximum.value,
             null_loglik,
-            iterations: steps_before + maximum.iterations,
+            iterations: maximum.iterations,
             status,
             message,
         })
@@ -281,6 +267,25 @@ struct Climb<'a, W> {
     steps_before: u32,
     /// For a single column: β, the score and the information at the last two evaluations.
     last_two: [[f64; 3]; 2],
+}
+
+impl<W: FnMut(u32, &[f64], f64)> Climb<'_, W> {
+    fn run(&mut self, size: usize) -> Maximum {
+        let newton = |tolerance| Newton {
+            tolerance,
+            ..Newton::default()
+        };
+        if size != 1 {
+            return newton(TOLERANCE).maximise(self, vec![0.0; size]);
+        }
+        let mut maximum = newton(SINGLE_TOLERANCE).maximise(self, vec![0.0]);
+        if maximum.stop == Stop::Converged && !allow_for_last_step(&mut maximum, self.last_two) {
+            self.steps_before = maximum.iterations + 1;
+            maximum = newton(TOLERANCE).maximise(self, maximum.at);
+            maximum.iterations += self.steps_before;
+        }
+        maximum
+    }
 }
 
 impl<W: FnMut(u32, &[f64], f64)> Objective for Climb<'_, W> {

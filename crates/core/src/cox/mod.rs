@@ -52,7 +52,7 @@ impl Method for Cox {
     fn model(&self, formula: Option<&Formula>, design: &Model) -> Result<Model, String> {
         if let Some(random) = formula.and_then(|formula| formula.random.as_ref()) {
             return Err(format!(
-                "`cox` fits no random effects; write `cluster({})` for a robust variance, or use \
+                "the model has no random effects; write `cluster({})` for a robust variance, or use \
                  `saem`, `quadrature` or `penalised`",
                 random.cluster
             ));

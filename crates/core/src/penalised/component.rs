@@ -7,7 +7,10 @@
 
 use std::ops::Range;
 
-use super::batch::Batch;
+use super::{
+    batch::Batch,
+    pooling::{Bin, Turnover, bin_width},
+};
 use crate::{
     FitError,
     cox::{RiskSets, Sweep},
@@ -26,14 +29,6 @@ pub(super) struct Component {
     bins: Vec<Bin>,
     exits: Vec<Crossing>,
     entries: Vec<Crossing>,
-}
-
-/// Consecutive event times of one stratum.
-struct Bin {
-    times: Range<usize>,
-    /// The square root of its events, inverted.
-    scale: f64,
-    starts_stratum: bool,
 }
 
 /// A row that leaves or enters the risk set just after an event time.
@@ -75,6 +70,7 @@ impl Hazards {
 /// Finds the components, given each row's cluster code. Returns them with each code's new number.
 pub(super) fn find(
     sets: &RiskSets,
+    turnover: &Turnover,
     codes: &[u32],
     clusters: usize,
     effects: usize,
@@ -83,7 +79,6 @@ pub(super) fn find(
     let mut numbers = vec![u32::MAX; clusters];
     let (mut components, mut count) = (Vec::new(), 0);
     let mut bin_of = vec![0; sets.times.len()];
-    let turnover = Turnover::new(sets);
     for strata in &groups {
         let rows = || {
             strata
@@ -106,7 +101,7 @@ pub(super) fn find(
             turnover.pool(
                 sets,
                 sets.strata[stratum].times.clone(),
-                bin_width(unknowns),
+                bin_width(unknowns, strata.len()),
                 &mut bins,
             );
         }
@@ -178,62 +173,6 @@ fn connected_strata(sets: &RiskSets, codes: &[u32], clusters: usize) -> Vec<Vec<
     (0..parents.len()).for_each(|stratum| groups[root(&mut parents, stratum)].push(stratum));
     groups.retain(|strata| !strata.is_empty());
     groups
-}
-
-/// The share of its risk set that a bin may lose. Pooling moves the log-likelihood by an amount
-/// that does not grow with the clusters, while their information does, so many need fewer bins.
-fn bin_width(unknowns: usize) -> f64 {
-    ((unknowns as f64).sqrt() / 50.0).min(0.8)
-}
-
-/// How the risk set changes from each event time to the next.
-struct Turnover {
-    at_risk: Vec<f64>,
-    /// Rows that entered or left since the event time before.
-    changes: Vec<u32>,
-}
-
-impl Turnover {
-    fn new(sets: &RiskSets) -> Self {
-        let mut at_risk = vec![0.0; sets.times.len()];
-        sets.sum_at_risk(|_| 1.0, &mut at_risk);
-        let mut changes = vec![0; sets.times.len() + 1];
-        for (&entry, &exit) in sets
-            .entry
-            .iter()
-            .zip(&sets.exit)
-            .filter(|(entry, exit)| entry < exit)
-        {
-            changes[exit as usize] += 1;
-            if sets.late_entry {
-                changes[entry as usize] += 1;
-            }
-        }
-        Self { at_risk, changes }
-    }
-
-    /// Splits one stratum's times into bins. The error of pooling goes as the product of a bin's
-    /// events and its changes, each as a share of the risk set.
-    fn pool(&self, sets: &RiskSets, times: Range<usize>, width: f64, bins: &mut Vec<Bin>) {
-        let mut start = times.start;
-        while start < times.end {
-            let (mut failed, mut changed) =
-                (f64::from(sets.events[start]) / self.at_risk[start], 0.0);
-            let fits = |&time: &usize| {
-                failed += f64::from(sets.events[time]) / self.at_risk[time];
-                changed += f64::from(self.changes[time]) / self.at_risk[time];
-                failed * changed <= width * width
-            };
-            let end = start + 1 + (start + 1..times.end).take_while(fits).count();
-            let events: u32 = sets.events[start..end].iter().sum();
-            bins.push(Bin {
-                times: start..end,
-                scale: 1.0 / f64::from(events).sqrt(),
-                starts_stratum: start == times.start,
-            });
-            start = end;
-        }
-    }
 }
 
 impl Component {

@@ -3,6 +3,7 @@
 use super::{
     batch::Batch,
     component::{self, Component},
+    pooling::Turnover,
 };
 use crate::{FitError, cox::PartialLikelihood, sample::Sample};
 
@@ -18,7 +19,11 @@ pub(super) struct Effects {
 }
 
 impl Effects {
-    pub fn new(sample: &Sample, likelihood: &PartialLikelihood) -> Result<Self, FitError> {
+    pub fn new(
+        sample: &Sample,
+        likelihood: &PartialLikelihood,
+        turnover: &Turnover,
+    ) -> Result<Self, FitError> {
         let sets = &likelihood.sweep.sets;
         let mut columns = vec![Vec::new(); sample.effects.len()];
         for (sorted, column) in columns.iter_mut().zip(sample.effects.columns()) {
@@ -26,8 +31,13 @@ impl Effects {
         }
         let mut cluster_of_row = Vec::new();
         sets.sort(&sample.clusters.codes, &mut cluster_of_row);
-        let (components, cluster_of_code) =
-            component::find(sets, &cluster_of_row, sample.clusters.len(), columns.len())?;
+        let (components, cluster_of_code) = component::find(
+            sets,
+            turnover,
+            &cluster_of_row,
+            sample.clusters.len(),
+            columns.len(),
+        )?;
         cluster_of_row
             .iter_mut()
             .for_each(|code| *code = cluster_of_code[*code as usize]);

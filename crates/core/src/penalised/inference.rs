@@ -88,7 +88,7 @@ pub(super) fn test_of_no_variance(
             &point.evaluation.mode,
             TEST_TOLERANCE / 4.0,
         )
-        .map(|start| climb(laplace, &smaller, start, TEST_TOLERANCE, |_, _| {}));
+        .map(|start| climb(laplace, &smaller, start, TEST_TOLERANCE, |_| {}));
         match refit.filter(|refit| refit.converged) {
             Some(refit) => refit.loglik.max(cox_loglik),
             None => f64::NAN,

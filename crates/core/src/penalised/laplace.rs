@@ -78,6 +78,10 @@ impl Laplace<'_> {
 
     /// Evaluates at Σ = `root` × `root`′, finding the mode to within `tolerance` standard errors.
     pub fn evaluate(&mut self, root: &Matrix, near: &Mode, tolerance: f64) -> Option<Evaluation> {
+        let inverse_root = Batch::repeat(
+            &root.clone().pseudo_inverse(1e-5).ok()?,
+            self.effects.clusters(),
+        );
         let root = &Batch::repeat(root, self.effects.clusters());
         let mut at = predicted_mode(root, near);
         let mut value = self.penalised(root, &at);
@@ -96,6 +100,13 @@ impl Laplace<'_> {
             }
             if settled {
                 let value = value + step.dot(&gradient) / 2.0;
+                // A large cluster's score magnifies what is left of the step. After it, L′s = u.
+                let surplus = gradient.spherical.clone().plus(-1.0, &step.spherical);
+                let scores = scores.plus(-1.0, &inverse_root.transposed().times(&surplus));
+                let at = Unknowns {
+                    beta: at.beta + step.beta,
+                    spherical: at.spherical.plus(1.0, &step.spherical),
+                };
                 return Some(self.integrate(root, at, value, &gradient, scores, curvature));
             }
             (at, value) = self.climb(root, &at, value, &step)?;
@@ -163,7 +174,7 @@ impl Laplace<'_> {
         let net_scores = absorbed.plus(-1.0, &slopes).plus(1.0, &scores);
         let twice = net_scores.times(scores.transposed()).total() - sensitivity.precision.total();
         Evaluation {
-            // The last term allows for the step to the mode that was not taken.
+            // The last term allows for the last step to the mode, which was not evaluated.
             loglik: value - (curvature.log_determinant + adjoint.dot(gradient)) / 2.0,
             gradient: twice.symmetric_part() / 2.0,
             mode: Mode {

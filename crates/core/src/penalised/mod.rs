@@ -11,6 +11,7 @@ mod curvature;
 mod effects;
 mod inference;
 mod laplace;
+mod pooling;
 mod report;
 mod search;
 mod space;
@@ -20,7 +21,8 @@ use serde::{Deserialize, Serialize};
 
 use self::{
     effects::Effects,
-    laplace::Laplace,
+    laplace::{Laplace, Mode},
+    pooling::Turnover,
     report::Parameters,
     search::{Point, climb},
     space::Space,
@@ -35,6 +37,8 @@ use crate::{
 
 /// The search stops when its next step is shorter than this many standard errors.
 const TOLERANCE: f64 = 2e-3;
+/// Within this many, the risks are known well enough to check the pooling of event times.
+const ROUGH_TOLERANCE: f64 = 1.5;
 /// The variance of the linear predictor that the effects start with.
 const START_VARIANCE: f64 = 0.3;
 /// The most random effects per cluster.
@@ -67,9 +71,11 @@ impl Method for Penalised {
     fn model(&self, formula: Option<&Formula>, design: &Model) -> Result<Model, String> {
         let formula = formula.unwrap_or(&design.formula).clone();
         if formula.random.is_none() {
-            return Err("`penalised` needs a formula with random effects, such as `x + (1 | cluster)`; without them, use `cox`".into());
+            return Err(
+                "the formula needs random effects, such as `(1 | cluster)`; or use `cox`".into(),
+            );
         } else if formula.cluster.is_some() {
-            return Err("`penalised` has no robust variance; remove `cluster(...)`".into());
+            return Err("there is no robust variance; remove `cluster(...)`".into());
         }
         Ok(Model {
             frailty: Some(FrailtyLaw::Lognormal),
@@ -124,7 +130,8 @@ impl Worker for PenalisedWorker {
             });
         }
 
-        let effects = Effects::new(sample, &self.likelihood)?;
+        let mut turnover = Turnover::new(&self.likelihood.sweep.sets);
+        let effects = Effects::new(sample, &self.likelihood, &turnover)?;
         let mut laplace = Laplace {
             likelihood: &mut self.likelihood,
             effects,
@@ -132,29 +139,45 @@ impl Worker for PenalisedWorker {
         let space = Space::new(&sample.effect_blocks);
         let parameters = Parameters::new(sample, &space);
         let without_effects = laplace.mode_without_effects(&cox.coefficients);
-        let start_at = |laplace: &mut Laplace<'_>, variance: f64| {
-            let start = space.parameters(&Matrix::from_diagonal_element(size, size, variance));
-            Point::new(laplace, &space, start, &without_effects, 0.03).ok_or_else(|| {
-                FitError::Data(
-                    "the penalised likelihood has no clear maximum at the starting variances"
-                        .into(),
-                )
-            })
+        let evaluate = |laplace: &mut Laplace<'_>, at, near: &Mode| {
+            let unclear = || FitError::Data("the penalised likelihood has no clear maximum".into());
+            Point::new(laplace, &space, at, near, 0.03).ok_or_else(unclear)
         };
-        let start = start_at(&mut laplace, START_VARIANCE / size as f64)?;
+        let start = space.parameters(&Matrix::from_diagonal_element(
+            size,
+            size,
+            START_VARIANCE / size as f64,
+        ));
+        let start = evaluate(&mut laplace, start, &without_effects)?;
         check_identified(&start, &parameters.names[sample.fixed.len()..])?;
-        let mut watch = |iteration, point: &Point| {
+        let mut points = 0;
+        let mut watch = |point: &Point| {
             if let Some(observer) = &mut task.observer {
-                observer.iteration(iteration, &parameters.trace(point));
+                observer.iteration(points, &parameters.trace(point));
             }
+            points += 1;
         };
-        let mut summit = climb(&mut laplace, &space, start, TOLERANCE, &mut watch);
+        watch(&start);
+        let mut rough = climb(&mut laplace, &space, start, ROUGH_TOLERANCE, &mut watch).point;
+        let sweep = &laplace.likelihood.sweep;
+        if turnover.allow_for_risks(&sweep.sets, sweep.risk()) {
+            laplace.effects = Effects::new(sample, laplace.likelihood, &turnover)?;
+            rough = evaluate(&mut laplace, rough.parameters, &rough.evaluation.mode)?;
+        }
+        let mut summit = climb(&mut laplace, &space, rough, TOLERANCE, &mut watch);
         if summit.loglik < cox.loglik - 1e-3 {
             // That was a lesser peak than Σ = 0.
-            let start = start_at(&mut laplace, 0.0)?;
+            let start = evaluate(
+                &mut laplace,
+                0.0 * summit.point.parameters,
+                &without_effects,
+            )?;
             summit = climb(&mut laplace, &space, start, TOLERANCE, &mut watch);
         }
-        Ok(parameters.report(task, sample, &mut laplace, &summit, cox.loglik))
+        Ok(Fit {
+            iterations: Some(points - 1),
+            ..parameters.report(task, sample, &mut laplace, &summit, cox.loglik)
+        })
     }
 }
 

@@ -63,7 +63,6 @@ impl<'a> Parameters<'a> {
         let (point, fixed) = (&summit.point, sample.fixed.len());
         let point_estimate = |(name, value)| Estimate::point(name, value);
         let mut fit = Fit {
-            iterations: Some(summit.iterations),
             loglik: Some(summit.loglik),
             estimates: self.values(point).into_iter().map(point_estimate).collect(),
             ..sample.empty_fit(task.details)

@@ -50,7 +50,6 @@ pub(super) struct Summit {
     pub loglik: f64,
     pub singular: bool,
     pub converged: bool,
-    pub iterations: u32,
 }
 
 /// A step, and by how much the gradient fell beyond what the expected information foretold.
@@ -59,17 +58,17 @@ struct Surprise {
     excess: Vector,
 }
 
-/// Climbs until the next step is shorter than `tolerance` standard errors.
+/// Climbs until the next step is shorter than `tolerance` standard errors, showing `watch` each
+/// point that it moves to.
 pub(super) fn climb(
     laplace: &mut Laplace<'_>,
     space: &Space,
     mut point: Point,
     tolerance: f64,
-    mut watch: impl FnMut(u32, &Point),
+    mut watch: impl FnMut(&Point),
 ) -> Summit {
     let (mut surprises, mut singular, mut iterations) = (Vec::new(), false, 0);
     let converged = 'search: loop {
-        watch(iterations, &point);
         let information = corrected(&point.information, &surprises);
         let precision = point.evaluation.precision.total();
         let Some(target) =
@@ -87,7 +86,6 @@ pub(super) fn climb(
                 loglik,
                 singular,
                 converged: true,
-                iterations,
             };
         } else if iterations == MOST_ITERATIONS {
             break false;
@@ -117,13 +115,13 @@ pub(super) fn climb(
         singular = target.singular && fraction == 1.0;
         remember(&mut surprises, &point, &next);
         (point, iterations) = (next, iterations + 1);
+        watch(&point);
     };
     Summit {
         loglik: point.evaluation.loglik,
         point,
         singular,
         converged,
-        iterations,
     }
 }
 

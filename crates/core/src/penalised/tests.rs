@@ -1,6 +1,6 @@
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 
-use super::*;
+use super::{batch::Batch, *};
 use crate::{
     Column, Status,
     numerics::{linalg::Vector, stream::Stream},
@@ -65,7 +65,8 @@ fn with_laplace(
         )
         .unwrap();
     likelihood.load((&sample).into(), sample.fixed.columns(), None, Ties::Efron);
-    let effects = Effects::new(&sample, &likelihood).unwrap();
+    let effects =
+        Effects::new(&sample, &likelihood, &Turnover::new(&likelihood.sweep.sets)).unwrap();
     let mut laplace = Laplace {
         likelihood: &mut likelihood,
         effects,
@@ -78,49 +79,92 @@ fn some_covariance(space: &Space) -> Vector {
     space.parameters(&Matrix::from_vec(2, 2, vec![0.5, -0.2, -0.2, 0.3]))
 }
 
+/// How far pooling moves the log-likelihood, and by what factor the first coefficient's variance,
+/// from what the dense information of all unknowns gives.
+fn pooling_errors(laplace: &mut Laplace<'_>, space: &Space, point: &Point) -> [f64; 2] {
+    let (found, clusters) = (&point.evaluation, laplace.effects.clusters());
+    let partial = laplace.move_to(&found.mode.beta, &found.mode.effects);
+    let root = space.root(&point.parameters);
+    let spherical =
+        Batch::repeat(&root.clone().try_inverse().unwrap(), clusters).times(&found.mode.effects);
+    let (root, unknowns) = (Batch::repeat(&root, clusters), spherical.values().len());
+    let unit_column = |k: usize| {
+        let mut unit = Batch::zeros(unknowns / clusters, 1, clusters);
+        unit.values_mut()[k] = 1.0;
+        let mut column = vec![0.0; laplace.likelihood.sweep.sets.rows()];
+        laplace.effects.add(1.0, &root.times(&unit), &mut column);
+        column
+    };
+    let mut columns: Vec<_> = (0..unknowns).map(unit_column).collect();
+    columns.extend_from_slice(laplace.likelihood.columns());
+    let mut dense = Matrix::from_fn(columns.len(), columns.len(), |j, k| {
+        f64::from(j == k && j < unknowns)
+    });
+    laplace
+        .likelihood
+        .sweep
+        .add_information(&columns, &mut dense);
+    let factor = dense.cholesky().unwrap();
+    let half_log_determinant: f64 = (0..unknowns)
+        .map(|k| libm::log(factor.l_dirty()[(k, k)]))
+        .sum();
+    let exact = partial - spherical.dot(&spherical) / 2.0 - half_log_determinant;
+    [
+        found.loglik - exact,
+        found.beta_covariance[0] / factor.inverse()[(unknowns, unknowns)],
+    ]
+}
+
 #[test]
 fn pooled_times_give_nearly_the_dense_determinant_and_covariance() {
     for (clusters, size) in [(6, 8), (20, 30), (100, 4)] {
         let data = simulate(clusters, size, 0.6, 1);
         for formula in FORMULAS {
             with_laplace(formula, &data, |laplace, space, start| {
-                let root = space.root(&some_covariance(space));
-                let found = laplace.evaluate(&root, start, 1e-6).unwrap();
-                let partial = laplace.move_to(&found.mode.beta, &found.mode.effects);
-                let spherical =
-                    &batch::Batch::repeat(&root.clone().try_inverse().unwrap(), clusters)
-                        .times(&found.mode.effects);
-                let root = batch::Batch::repeat(&root, clusters);
-                let unit_column = |k: usize| {
-                    let (mut unit, mut column) =
-                        (batch::Batch::zeros(2, 1, clusters), vec![0.0; data.rows()]);
-                    unit.values_mut()[k] = 1.0;
-                    laplace.effects.add(1.0, &root.times(&unit), &mut column);
-                    column
-                };
-                let mut columns: Vec<_> = (0..2 * clusters).map(unit_column).collect();
-                columns.extend_from_slice(laplace.likelihood.columns());
-                let mut dense = Matrix::from_fn(columns.len(), columns.len(), |j, k| {
-                    f64::from(j == k && j < 2 * clusters)
-                });
-                laplace
-                    .likelihood
-                    .sweep
-                    .add_information(&columns, &mut dense);
-                let factor = dense.cholesky().unwrap();
-                let half_log_determinant: f64 = (0..2 * clusters)
-                    .map(|k| libm::log(factor.l_dirty()[(k, k)]))
-                    .sum();
-                let exact = partial - spherical.dot(spherical) / 2.0 - half_log_determinant;
-                let first_beta = (2 * clusters, 2 * clusters);
-                assert_abs_diff_eq!(found.loglik, exact, epsilon = 0.15);
-                assert_relative_eq!(
-                    found.beta_covariance[0],
-                    factor.inverse()[first_beta],
-                    max_relative = 1e-3
-                );
+                let point =
+                    Point::new(laplace, space, some_covariance(space), start, 1e-6).unwrap();
+                let [loglik, variance] = pooling_errors(laplace, space, &point);
+                assert_abs_diff_eq!(loglik, 0.0, epsilon = 0.15);
+                assert_abs_diff_eq!(variance, 1.0, epsilon = 1e-3);
             });
         }
+    }
+}
+
+#[test]
+fn pooling_moves_a_variance_by_a_small_part_of_its_standard_error() {
+    for (clusters, size, strata) in [
+        (37, 63, 1),
+        (500, 4, 1),
+        (100, 20, 20),
+        (300, 4, 20),
+        (10, 40, 20),
+    ] {
+        let mut data = simulate(clusters, size, 0.6, 8);
+        data.columns.push(Column::numbers(
+            "stratum",
+            (0..data.rows()).map(|row| (row % strata) as f64),
+        ));
+        with_laplace(
+            "x + strata(stratum) + (1 | cluster)",
+            &data,
+            |laplace, space, start| {
+                let [(low, _), (high, information)] = [0.3, 0.31].map(|variance| {
+                    let point =
+                        Point::new(laplace, space, Vector::repeat(1, variance), start, 1e-6)
+                            .unwrap();
+                    (
+                        pooling_errors(laplace, space, &point)[0],
+                        point.information[0],
+                    )
+                });
+                let shift = (high - low) / 0.01 / information.sqrt();
+                assert!(
+                    shift.abs() < if strata == 1 { 0.01 } else { 0.1 },
+                    "{shift}"
+                );
+            },
+        );
     }
 }
 
@@ -224,7 +268,13 @@ fn a_variance_that_the_data_cannot_show_is_named() {
 #[test]
 fn small_and_extreme_data_sets_all_settle() {
     for seed in 0..20 {
-        for (clusters, size, sd) in [(4, 10, 0.5), (30, 2, 0.0), (30, 2, 2.0), (10, 20, 3.0)] {
+        for (clusters, size, sd) in [
+            (4, 10, 0.5),
+            (30, 2, 0.0),
+            (30, 2, 2.0),
+            (10, 20, 3.0),
+            (30, 15, 3.0),
+        ] {
             let data = simulate(clusters, size, sd, seed);
             for formula in ["x + (1 | cluster)", FORMULAS[0], FORMULAS[2]] {
                 let fit = crate::fit(&Penalised::default(), formula, &data).unwrap();
@@ -303,4 +353,20 @@ fn cluster_effects_keep_their_labels_and_solve_the_score_equation() {
             .sum();
         assert_abs_diff_eq!(effect, fit.estimates[0].estimate * score, epsilon = 0.005);
     }
+}
+
+#[test]
+fn a_rough_mode_of_large_clusters_still_gives_the_gradient() {
+    with_laplace(
+        FORMULAS[0],
+        &simulate(8, 1000, 0.6, 9),
+        |laplace, space, start| {
+            let [rough, exact] = [0.1, 1e-7].map(|tolerance| {
+                Point::new(laplace, space, some_covariance(space), start, tolerance).unwrap()
+            });
+            let error = (rough.gradient - exact.gradient)
+                .component_div(&exact.information.diagonal().map(f64::sqrt));
+            assert!(error.amax() < 1e-3, "{error}");
+        },
+    );
 }
