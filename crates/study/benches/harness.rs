@@ -8,7 +8,7 @@ use std::{
     env, fs,
     path::Path,
     process::{Command, ExitCode, Stdio},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use schemars::JsonSchema;
@@ -103,11 +103,15 @@ fn act_as_survmc(figures: &Path) -> ExitCode {
         rest.split_whitespace().nth(at).unwrap().parse().unwrap()
     };
     // utime and stime, in hundredths of a second.
-    let cpu = |file| (field(file, ")", 11) + field(file, ")", 12)) / 100.0;
+    let ticks = |at| field("/proc/self/stat", ")", at);
+    // The scheduler adds up a thread's nanoseconds when it next stops running.
+    std::thread::sleep(Duration::from_micros(1));
+    let schedule = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    let nanoseconds: f64 = schedule.split(' ').next().unwrap().parse().unwrap();
     let own = Figures {
         wall: 0.0,
-        cpu: cpu("/proc/self/stat"),
-        main_cpu: cpu("/proc/thread-self/stat"),
+        cpu: (ticks(11) + ticks(12)) / 100.0,
+        main_cpu: nanoseconds / 1e9,
         megabytes: field("/proc/self/status", "VmHWM:", 0) * 1024.0 / 1e6,
     };
     fs::write(figures, serde_json::to_vec(&own).unwrap()).unwrap();

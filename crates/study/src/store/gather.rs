@@ -10,7 +10,7 @@ use super::{Folder, Key, Store};
 use crate::{
     Result,
     plan::{Analysis, Scenario},
-    summary::{Performance, Row, Series, Timing, summarise},
+    summary::{Measure, Performance, Row, Series, Timing, summarise},
 };
 
 /// A scenario with more stored bytes than this is read a few columns at a time.
@@ -31,10 +31,54 @@ pub(crate) struct Gathered {
 
 /// What a pass keeps in memory.
 #[derive(Clone, Copy)]
-struct Keep {
+struct Keep<'a> {
     times: bool,
     /// Estimate, se, lower, upper and p-value.
     columns: [bool; 5],
+    /// Without the estimates, an earlier pass's means stand in for them. A constant column takes
+    /// no memory, and no measure of intervals or tests asks more of it.
+    earlier: &'a [Performance],
+}
+
+impl Keep<'_> {
+    fn stand_in(&self, method: &Name, parameter: &Name) -> f64 {
+        let mut earlier = self.earlier.iter();
+        let own = earlier.find(|each| (&each.method, &each.parameter) == (method, parameter));
+        own.and_then(|own| own.get(Measure::Mean))
+            .map_or(0.0, |mean| mean.value)
+    }
+
+    fn row(&self, (replication, status): (u32, Status), column: &Column, values: [f64; 5]) -> Row {
+        let kept = |at| {
+            if self.columns[at] {
+                values[at]
+            } else {
+                f64::NAN
+            }
+        };
+        let (status, estimate) = match self.columns[0] {
+            true => (status, values[0]),
+            false if values[0].is_finite() => (status, column.stand_in),
+            false => (Status::Failed, column.stand_in),
+        };
+        Row {
+            replication,
+            status,
+            truth: column.truth,
+            estimate,
+            se: kept(1),
+            lower: kept(2),
+            upper: kept(3),
+            p_value: kept(4),
+        }
+    }
+}
+
+/// What is known of one parameter of one method.
+struct Column {
+    truth: f64,
+    stand_in: f64,
+    series: Series,
 }
 
 /// Summarises the replications that `chosen` marks, all of which are finished.
@@ -49,19 +93,36 @@ pub(crate) fn gather_as(
     chosen: &[bool],
     in_passes: bool,
 ) -> Result<Gathered> {
-    let pass = |times, columns| one_pass(folder, scenario, chosen, Keep { times, columns });
+    let pass = |times, columns, earlier: &[Performance]| {
+        one_pass(
+            folder,
+            scenario,
+            chosen,
+            Keep {
+                times,
+                columns,
+                earlier,
+            },
+        )
+    };
     let mut gathered = if in_passes {
-        let timing = pass(true, [false; 5])?.timing;
-        let mut gathered = pass(false, [true, true, false, false, true])?;
-        let intervals = pass(false, [true, false, true, true, false])?.performance;
-        for (entry, more) in gathered.performance.iter_mut().zip(intervals) {
-            entry.measures.extend(more.measures);
+        use Measure::{BiasEliminatedCoverage, Coverage, IntervalWidth, Power};
+        let mut performance = pass(false, [true, true, false, false, false], &[])?.performance;
+        let intervals = pass(false, [false, false, true, true, false], &performance)?;
+        let tests = pass(true, [false, false, false, false, true], &performance)?;
+        let later = intervals.performance.iter().zip(&tests.performance);
+        for (entry, (intervals, tests)) in performance.iter_mut().zip(later) {
+            let found = [Coverage, BiasEliminatedCoverage, IntervalWidth, Power]
+                .map(|measure| Some((measure, intervals.get(measure).or(tests.get(measure))?)));
+            entry.measures.extend(found.into_iter().flatten());
             entry.measures.sort_by_key(|(measure, _)| *measure);
-            entry.measures.dedup_by_key(|(measure, _)| *measure);
         }
-        Gathered { timing, ..gathered }
+        Gathered {
+            performance,
+            ..tests
+        }
     } else {
-        pass(true, [true; 5])?
+        pass(true, [true; 5], &[])?
     };
 
     let mut totals: IndexMap<Name, (f64, f64)> = IndexMap::new();
@@ -111,7 +172,7 @@ fn one_pass(folder: &Folder, scenario: &Scenario, chosen: &[bool], keep: Keep) -
         gathered.timing.push(read.timing);
         all_series.extend(read.unnamed);
         let mut truths = IndexMap::new();
-        for (name, (truth, series)) in read.parameters {
+        for (name, Column { truth, series, .. }) in read.parameters {
             truths.insert(name, truth);
             all_series.push(series);
         }
@@ -129,7 +190,7 @@ struct AnalysisRead {
     /// Stands in for a method that never named a parameter, so that its failures still count
     /// when a summary keeps only the replications in which every method did.
     unnamed: Option<Series>,
-    parameters: IndexMap<Name, (f64, Series)>,
+    parameters: IndexMap<Name, Column>,
     timing: Timing,
     rows: u64,
 }
@@ -141,28 +202,21 @@ fn read_analysis(
     chosen: &[bool],
     keep: Keep,
 ) -> Result<AnalysisRead> {
-    let row = |replication, status, truth, values: [f64; 5]| {
-        let [estimate, se, lower, upper, p_value] = std::array::from_fn(|at| {
-            if keep.columns[at] {
-                values[at]
-            } else {
-                f64::NAN
-            }
-        });
-        Row {
-            replication,
-            status,
-            truth,
-            estimate,
-            se,
-            lower,
-            upper,
-            p_value,
-        }
+    let push = |column: &mut Column, fit, values| {
+        let row = keep.row(fit, column, values);
+        column.series.push(row);
     };
-    let mut parameters: IndexMap<Name, (f64, Series)> = IndexMap::new();
     // A fit that names no parameter has a row for each, even for one that turns up later.
-    let mut empty: Vec<(u32, Status)> = Vec::new();
+    let start = |name: &Name, truth, empty: &[(u32, Status)]| {
+        let mut column = Column {
+            truth: analysis.truth_of(name, truth).unwrap_or(f64::NAN),
+            stand_in: keep.stand_in(&method, name),
+            series: Series::new(method.clone(), name.clone()),
+        };
+        (empty.iter()).for_each(|fit| push(&mut column, *fit, [f64::NAN; 5]));
+        column
+    };
+    let (mut parameters, mut empty) = (IndexMap::new(), Vec::new());
     let (mut statuses, mut seconds, mut rows) = (Vec::new(), Vec::new(), 0);
     store.each_fit(key, chosen, |replication, fit| {
         rows += (1 + fit.estimates().len() + fit.diagnostics().len()) as u64;
@@ -170,30 +224,17 @@ fn read_analysis(
             statuses.push(fit.status);
             seconds.push(fit.seconds);
         }
-        if !keep.columns[0] {
-            return;
-        }
+        let outcome = (replication, fit.status);
         if fit.estimates().len() == 0 {
-            empty.push((replication, fit.status));
-            for (truth, series) in parameters.values_mut() {
-                series.push(row(replication, fit.status, *truth, [f64::NAN; 5]));
-            }
+            empty.push(outcome);
+            (parameters.values_mut()).for_each(|column| push(column, outcome, [f64::NAN; 5]));
         }
-        for (guess, (name, stored, values)) in fit.estimates().enumerate() {
-            let (truth, series) = slot(&mut parameters, name, guess, || {
-                let truth = analysis.truth_of(name, Some(stored)).unwrap_or(f64::NAN);
-                let mut series = Series::new(method.clone(), name.clone());
-                series.extend((empty.iter()).map(|&(at, end)| row(at, end, truth, [f64::NAN; 5])));
-                (truth, series)
-            });
-            series.push(row(replication, fit.status, *truth, values));
+        for (guess, (name, truth, values)) in fit.estimates().enumerate() {
+            let new = || start(name, Some(truth), &empty);
+            push(slot(&mut parameters, name, guess, new), outcome, values);
         }
     })?;
-    let unnamed = parameters.is_empty().then(|| {
-        let mut series = Series::new(method.clone(), UNNAMED);
-        series.extend((empty.iter()).map(|&(at, end)| row(at, end, f64::NAN, [f64::NAN; 5])));
-        series
-    });
+    let unnamed = (parameters.is_empty()).then(|| start(&UNNAMED.into(), None, &empty).series);
     Ok(AnalysisRead {
         unnamed,
         parameters,

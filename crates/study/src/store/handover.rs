@@ -228,7 +228,7 @@ fn redo_counts(old: &Folder, plan: &Plan, asked: &Redoing, mut changes: Changes)
     }
 }
 
-/// Moves tables that have rows which the next ones will lack to a results folder of their own.
+/// Moves tables whose rows the next ones will drop or replace to a results folder of their own.
 fn keep_earlier(folder: &Path, earlier: &Manifest) -> Result<()> {
     if !own_files(folder).skip(1).any(|table| table.exists()) {
         return Ok(());
@@ -257,8 +257,7 @@ fn keep_earlier(folder: &Path, earlier: &Manifest) -> Result<()> {
         }
     }
     note(format!(
-        "The new tables will lack some rows of the old, which are now in {}. \
-         Every saved fit is kept.",
+        "The old tables are moved to {}. Every saved fit is kept.",
         kept.display()
     ));
     Ok(())
