@@ -142,6 +142,12 @@ impl Hazard {
 
     /// The parameter `key` of this hazard written as a member of `family`, if it is one.
     pub(crate) fn parameter(&self, family: &Baseline, key: &str) -> Option<f64> {
+        if let Some(key) = key.strip_prefix("log_") {
+            return self
+                .parameter(family, key)
+                .filter(|&rate| rate > 0.0)
+                .map(libm::log);
+        }
         let (rate, shape) = match (self, family) {
             (_, Baseline::Unspecified) => return None,
             (_, Baseline::Piecewise(fitted_cuts)) => return self.piece_rate(fitted_cuts, key),
@@ -153,7 +159,6 @@ impl Hazard {
         };
         match key {
             "rate" => Some(rate),
-            "log_rate" => Some(libm::log(rate)),
             "shape" => shape,
             _ => None,
         }

@@ -40,6 +40,7 @@ pub(super) fn text(outcome: &Outcome<'_>) -> String {
         "clusters": details.and_then(|details| details.clusters),
         "parameters": Value::from_iter(parameters),
         "tests": Value::from_iter(tests),
+        "diagnostics": Value::from_iter(fit.diagnostics.iter().map(|(name, value)| (&**name, *value))),
     });
     format!("{result:#}\n")
 }

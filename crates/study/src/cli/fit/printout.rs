@@ -1,6 +1,6 @@
 //! A fit for people, laid out as R's summaries are.
 
-use survmc_core::{Baseline, Details, Estimate, FrailtyLaw};
+use survmc_core::{Baseline, Details, Estimate, Fit, FrailtyLaw};
 
 use super::Outcome;
 use crate::{
@@ -44,6 +44,7 @@ pub(super) fn text(outcome: &Outcome<'_>) -> String {
             .as_deref()
             .map(|details| ("Likelihood-ratio tests", test_table(details))),
     );
+    tables.push(("About the fit", diagnostic_table(outcome.fit)));
     let tables = tables
         .iter()
         .filter(|(_, table)| !table.is_empty())
@@ -212,6 +213,27 @@ fn test_table(details: &Details) -> Table {
             test.hypothesis.clone(),
             format!("{:.2}", test.statistic),
             p_value(test.p_value),
+        ]);
+    }
+    table
+}
+
+fn diagnostic_table(fit: &Fit) -> Table {
+    let mut table = table("diagnostic", &["value"]);
+    // Dropped rows stand at the top, with their reasons.
+    for (name, value) in fit
+        .diagnostics
+        .iter()
+        .filter(|(name, _)| &**name != "rows_dropped")
+    {
+        let is_count = *value == f64::from(*value as i32);
+        table.row([
+            name.to_string(),
+            if is_count {
+                value.to_string()
+            } else {
+                significant(*value)
+            },
         ]);
     }
     table
