@@ -19,7 +19,7 @@ use crate::{
 /// Within a few times an algorithm's resolution of 0, the curvature in a column of L is mostly the
 /// algorithm's error, so the expected information stands in for it. The first of these multiples
 /// that leaves an invertible information is used.
-const FLAT: [f64; 3] = [6.0, 25.0, 60.0];
+const FLAT: [f64; 2] = [6.0, 25.0];
 /// For a variance this many standard errors above 0, [`VarianceCurve`] gives the profile
 /// likelihood's interval to a few hundredths of an error, without refitting.
 const CLEAR_OF_ZERO: f64 = 3.0;

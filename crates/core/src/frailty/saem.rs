@@ -207,7 +207,13 @@ fn accelerated(mut run: Run<'_, '_>, schedule: &Schedule) -> Solution {
         run.advance(&step, schedule.gain(k));
         if k >= LEAST_ITERATIONS.min(schedule.iterations) {
             let steadied = run.steadied(&reported.information);
-            error = average.error(&steadied);
+            // Iterates that drift together have a small spread, but their scores do not cancel.
+            let drift = run
+                .step(&reported.gradient, &reported.information)
+                .map_or(f64::NAN, |step| step.length);
+            error = average
+                .error(&steadied)
+                .max((drift - 0.15) / (2.0 * (size as f64).sqrt()));
             let trust = (f64::from(k) / TRUSTED_ITERATIONS).min(1.0);
             let steady = |covariance: Matrix| {
                 k >= PATIENCE || noise_in_errors(&informations, &covariance) < schedule.tolerance

@@ -72,8 +72,8 @@ pub(super) struct Step {
     pub change: Vector,
     /// The whole way's length in standard errors.
     pub length: f64,
-    /// Whether the quadratic has a top.
-    pub has_top: bool,
+    /// Whether the quadratic has a top that is within reach, or hardly higher than here.
+    pub arrives: bool,
 }
 
 /// Chains, and the parameters that they are running at.
@@ -185,7 +185,7 @@ impl<'a, 'p> Run<'a, 'p> {
         length.is_finite().then(|| Step {
             change: change * fraction,
             length,
-            has_top,
+            arrives: has_top && (fraction == 1.0 || length < 0.3),
         })
     }
 
@@ -215,7 +215,7 @@ impl<'a, 'p> Run<'a, 'p> {
             else {
                 return false;
             };
-            short = if step.has_top
+            short = if step.arrives
                 && step.length < 1.0 + 0.2 * (step.change.len() as f64).sqrt()
                 && self.likelihood.jumps.gain < 1.0
             {

@@ -201,3 +201,30 @@ fn saem_recovers_eight_effects() {
         );
     }
 }
+
+#[test]
+fn a_slow_climb_is_not_taken_for_the_top() {
+    // With one row a cluster, only the hazards' lack of proportion shows the variance.
+    let changes = json!({"var": {}, "frailty": {"gamma": {"var": 1}}, "beta": {"x": 1}});
+    let data: Vec<_> = data_sets(2000, 1, changes).take(8).collect();
+    let [chain, exact] = ["saem", "quadrature"].map(|kind| {
+        fit_all(
+            kind,
+            &json!({"frailty": "gamma"}),
+            "x + (1 | cluster)",
+            &data,
+        )
+    });
+    let usable: Vec<_> = chain
+        .iter()
+        .zip(&exact)
+        .filter(|(chain, _)| chain.status.is_usable())
+        .collect();
+    assert!(usable.len() >= 6);
+    for (chain, exact) in usable {
+        assert!(
+            exact.loglik.unwrap() - chain.loglik.unwrap() < 0.1,
+            "{chain:?} {exact:?}"
+        );
+    }
+}
