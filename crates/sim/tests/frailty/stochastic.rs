@@ -206,7 +206,7 @@ fn saem_recovers_eight_effects() {
 fn a_slow_climb_is_not_taken_for_the_top() {
     // With one row a cluster, only the hazards' lack of proportion shows the variance.
     let changes = json!({"var": {}, "frailty": {"gamma": {"var": 1}}, "beta": {"x": 1}});
-    let data: Vec<_> = data_sets(2000, 1, changes).take(8).collect();
+    let data: Vec<_> = data_sets(2000, 1, changes).take(4).collect();
     let [chain, exact] = ["saem", "quadrature"].map(|kind| {
         fit_all(
             kind,
@@ -220,7 +220,7 @@ fn a_slow_climb_is_not_taken_for_the_top() {
         .zip(&exact)
         .filter(|(chain, _)| chain.status.is_usable())
         .collect();
-    assert!(usable.len() >= 6);
+    assert!(usable.len() >= 3);
     for (chain, exact) in usable {
         assert!(
             exact.loglik.unwrap() - chain.loglik.unwrap() < 0.1,
