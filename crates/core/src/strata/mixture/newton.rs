@@ -26,6 +26,7 @@ const LONG_STEP: f64 = 1e-3;
 const VANISHING_WEIGHT: f64 = 1e-4;
 const DAMPING_FACTOR: f64 = 4.0;
 const FIRST_DAMPING: f64 = 1e-3;
+const LEAST_DAMPING: f64 = 1e-8;
 const MOST_DAMPING: f64 = 1e8;
 
 /// Where Newton's method stopped.
@@ -56,6 +57,8 @@ impl Mixture<'_> {
         self.loglik = self.evaluate(&trial, Depth::Derivatives);
         self.take_derivatives(&mut here);
         let (mut damping, mut idle_steps, last) = (0.0, 0, self.iterations + MOST_STEPS);
+        // Where damping resumes when an undamped step fails. It keeps falling along a flat ridge.
+        let mut fallback = FIRST_DAMPING;
         let stop = loop {
             if damping > MOST_DAMPING || !self.loglik.is_finite() {
                 break Stop::Stalled;
@@ -83,12 +86,15 @@ impl Mixture<'_> {
                 if self.accept(&mut trial, loglik, watch) {
                     self.take_derivatives(&mut here);
                     let near = damping < FIRST_DAMPING * gain.min(1.0) || gain < 1e-4;
-                    damping = if near { 0.0 } else { damping / DAMPING_FACTOR };
+                    if damping > 0.0 {
+                        fallback = (damping / DAMPING_FACTOR).max(LEAST_DAMPING);
+                        damping = if near { 0.0 } else { fallback };
+                    }
                     continue;
                 }
             }
             damping = if damping == 0.0 {
-                FIRST_DAMPING
+                fallback
             } else {
                 damping * DAMPING_FACTOR
             };

@@ -52,8 +52,8 @@ impl Mixture<'_> {
                     format!("among those at risk, `{name}` {cause}; remove it from the formula"),
                 )
             }
-            // W has full rank, so γ loses its information only when probabilities reach 0 or 1.
-            Some(index) if (settled || saturated) && layout.gammas().contains(&index) => verdict(
+            // Once the probabilities are 0 or 1, γ has no information left to climb by.
+            Some(index) if saturated && layout.gammas().contains(&index) => verdict(
                 &Stop::Diverged(layout.gammas().collect()),
                 true,
                 subjects,
