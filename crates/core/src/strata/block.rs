@@ -60,20 +60,29 @@ pub fn combine(predictor: &mut Strip, strips: &[Strip], coefficients: &[f64]) {
 /// logarithm goes to `largest`.
 pub fn exponentiate(logs: &mut [Strip], largest: &mut Strip) {
     // Smaller shares would make subnormal products, which are slow.
-    const NEGLIGIBLE: f64 = -200.0;
+    let cut_off = |log: f64| if log < -200.0 { f64::NEG_INFINITY } else { log };
     *largest = logs[0];
     for log in &logs[1..] {
         update(largest, |i, most| if log[i] > most { log[i] } else { most });
     }
+    // Of two numbers, one becomes 1, which saves half the work.
+    if let [first, second] = logs {
+        let mut smaller = ZEROS;
+        update(&mut smaller, |i, _| cut_off(-(first[i] - second[i]).abs()));
+        lanes::exp_in_place(&mut smaller);
+        for strip in [first, second] {
+            update(strip, |i, log| {
+                if log == largest[i] && !smaller[i].is_nan() {
+                    1.0
+                } else {
+                    smaller[i]
+                }
+            });
+        }
+        return;
+    }
     for strip in logs {
-        update(strip, |i, log| {
-            let relative = log - largest[i];
-            if relative < NEGLIGIBLE {
-                f64::NEG_INFINITY
-            } else {
-                relative
-            }
-        });
+        update(strip, |i, log| cut_off(log - largest[i]));
         lanes::exp_in_place(strip);
     }
 }

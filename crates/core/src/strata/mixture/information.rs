@@ -81,6 +81,8 @@ impl Information {
 /// One eliminated parameter.
 struct Pivot {
     parameter: usize,
+    /// The step of a cell; none for a coefficient.
+    step: Option<usize>,
     /// Its place among the local variables, and so the length of its row.
     local: usize,
     /// Where its row starts in [`Factor::rows`].
@@ -153,7 +155,14 @@ impl Factor {
                     self.indefinite = Some(parameter);
                     return;
                 }
-                self.eliminate(&mut form, parameter, cell, value.max(FLAT), pinned);
+                self.eliminate(
+                    &mut form,
+                    parameter,
+                    Some(step),
+                    cell,
+                    value.max(FLAT),
+                    pinned,
+                );
             }
         }
         for index in (0..fixed).rev() {
@@ -163,7 +172,7 @@ impl Factor {
                 self.indefinite = Some(index);
                 return;
             }
-            self.eliminate(&mut form, index, index, value, None);
+            self.eliminate(&mut form, index, None, index, value, None);
         }
     }
 
@@ -171,6 +180,7 @@ impl Factor {
         &mut self,
         form: &mut [f64],
         parameter: usize,
+        step: Option<usize>,
         local: usize,
         value: f64,
         pinned: Option<f64>,
@@ -180,6 +190,7 @@ impl Factor {
         let row = &row[..local];
         self.pivots.push(Pivot {
             parameter,
+            step,
             local,
             start: self.rows.len(),
             value,
@@ -202,20 +213,14 @@ impl Factor {
         &self.rows[pivot.start..][..pivot.local]
     }
 
-    /// The step that a pivot belongs to; the coefficients come before every step.
-    fn step(&self, pivot: &Pivot) -> Option<usize> {
-        let cell = pivot.parameter.checked_sub(self.layout.coefficients())?;
-        Some(cell % self.layout.steps)
-    }
-
     /// Carries `right` through the elimination, giving what is left of it at each pivot.
     fn reduce(&self, right: &[f64]) -> Vec<f64> {
         let (fixed, strata) = (self.layout.coefficients(), self.layout.strata);
         let mut carried = vec![0.0; self.layout.locals()];
         let mut current = None;
         let reduce = |pivot: &Pivot| {
-            if self.step(pivot) != current {
-                current = self.step(pivot);
+            if pivot.step != current {
+                current = pivot.step;
                 carried.copy_within(fixed..fixed + strata, fixed + strata);
             }
             let rest = right[pivot.parameter] + carried[pivot.local];
@@ -236,8 +241,8 @@ impl Factor {
         let mut local = vec![0.0; self.layout.locals()];
         let mut current = None;
         for (pivot, rest) in self.pivots.iter().zip(self.reduce(right)).rev() {
-            if self.step(pivot) != current {
-                current = self.step(pivot);
+            if pivot.step != current {
+                current = pivot.step;
                 for level in fixed..fixed + strata {
                     local[level] += std::mem::take(&mut local[level + strata]);
                 }
