@@ -1,9 +1,6 @@
 //! The designs and methods that a study file can name.
 
-mod cox;
-mod designs;
-mod frailty;
-mod strata;
+mod built_in;
 
 use std::{path::Path, sync::Arc};
 
@@ -102,10 +99,7 @@ impl Registry {
     /// Every built-in design and method.
     pub fn built_in() -> Self {
         let mut registry = Self::default();
-        designs::register(&mut registry);
-        cox::register(&mut registry);
-        frailty::register(&mut registry);
-        strata::register(&mut registry);
+        built_in::register(&mut registry);
         external::register(&mut registry);
         registry
     }

@@ -1,0 +1,26 @@
+//! The kinds that come with survmc.
+
+use survmc_core::{
+    cox::Cox,
+    frailty::{Mcem, Quadrature, Saem},
+    penalised::Penalised,
+    strata::{Imputation, Ipw, Npmle, PriorWeights, Sieve},
+};
+use survmc_sim::{CoxDesign, FrailtyDesign, StrataDesign};
+
+pub(super) fn register(registry: &mut super::Registry) {
+    registry
+        .design::<CoxDesign>("cox")
+        .design::<FrailtyDesign>("frailty")
+        .design::<StrataDesign>("strata")
+        .method::<Cox>("cox")
+        .method::<Penalised>("penalised")
+        .method::<Saem>("saem")
+        .method::<Quadrature>("quadrature")
+        .method::<Mcem>("mcem")
+        .method::<Sieve>("sieve")
+        .method::<Npmle>("npmle")
+        .method::<PriorWeights>("prior-weights")
+        .method::<Ipw>("ipw")
+        .method::<Imputation>("imputation");
+}
