@@ -2,7 +2,11 @@
 //!
 //! The JSON form is committed by users, so every later release must go on reading it.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -174,9 +178,18 @@ impl ScenarioKey {
         }
     }
 
-    /// Whether the two have the same design, whatever their seeds and positions.
-    pub fn has_design_of(&self, other: &Self) -> bool {
-        self.fingerprint == other.fingerprint || self.design == other.design
+    /// Finds, among `keys`, the position of the scenario with a given one's design, whatever their
+    /// seeds.
+    pub fn finder(keys: &[Self]) -> impl Fn(&Self) -> Option<usize> {
+        let fingerprints: HashMap<_, _> =
+            keys.iter().map(|key| &key.fingerprint).zip(0..).collect();
+        let designs: HashMap<_, _> = keys.iter().map(|key| &key.design).zip(0..).collect();
+        move |key| {
+            fingerprints
+                .get(&key.fingerprint)
+                .or(designs.get(&key.design))
+                .copied()
+        }
     }
 
     /// Whether the two drew their data sets from the same random streams.

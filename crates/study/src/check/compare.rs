@@ -92,11 +92,6 @@ pub(super) fn with_earlier<T>(
     then(&run.keys, &|index| run.only_records(index, u64::MAX))
 }
 
-/// The position of the scenario that has the design of `key`.
-pub(super) fn position(keys: &[ScenarioKey], key: &ScenarioKey) -> Option<usize> {
-    keys.iter().position(|each| each.has_design_of(key))
-}
-
 /// Compares every method and parameter that the earlier run has.
 pub(super) fn estimates(
     run: &Run<'_>,
@@ -110,9 +105,10 @@ pub(super) fn estimates(
         .iter()
         .map(|summary| summary.performance.len())
         .sum();
+    let position = ScenarioKey::finder(&run.keys);
     let (mut same, mut unpaired, mut compared) = (0, 0, 0);
     for (earlier_index, key) in earlier.iter().enumerate() {
-        let Some(index) = position(&run.keys, key) else {
+        let Some(index) = position(key) else {
             section.findings.push(Finding {
                 topic: format!(
                     "the baseline's scenario {} {}",

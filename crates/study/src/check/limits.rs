@@ -129,6 +129,25 @@ mod tests {
     }
 
     #[test]
+    fn allowances_agree_with_qt_far_in_the_tail() {
+        for (false_alarm, n, expected) in [
+            (2e-6, 100, 5.05197399825),
+            (2e-8, 5000, 5.62113384298),
+            (2e-3, 9_000_001, 3.09023321174),
+        ] {
+            let bias = Band {
+                false_alarm,
+                ..band(Measure::Bias, [-1.0, 0.0])
+            };
+            approx::assert_relative_eq!(
+                bias.limits(found(1.0, n))[1],
+                expected,
+                max_relative = 1e-5
+            );
+        }
+    }
+
+    #[test]
     fn a_share_of_one_is_not_taken_for_certainty() {
         let convergence = band(Measure::Convergence, [0.99, 1.0]);
         assert!(!convergence.is_decided_by(found(0.0, 100)));

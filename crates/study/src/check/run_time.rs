@@ -1,6 +1,6 @@
 //! Compares run times with an earlier run's, as ratios, which carry over between machines.
 
-use super::{Finding, Section, baseline::ScenarioKey, compare::position};
+use super::{Finding, Section, baseline::ScenarioKey};
 use crate::{summary::significant, terminal::Heading::Number};
 
 /// How much slower than before a method may get, beside a reference method.
@@ -20,8 +20,9 @@ impl Slowdown {
             Number("slowdown"),
         ];
         let mut section = Section::new("Run time", headings);
+        let position = ScenarioKey::finder(earlier);
         for (now, number) in current.iter().zip(1..) {
-            let Some(before) = position(earlier, now).map(|index| &earlier[index]) else {
+            let Some(before) = position(now).map(|index| &earlier[index]) else {
                 continue;
             };
             for method in now

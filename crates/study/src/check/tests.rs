@@ -305,3 +305,29 @@ fn other_data_sets_are_compared_to_within_monte_carlo_error() {
     let biased = estimator(2, 5000, |row| row.estimate += 0.3 * SD);
     assert_says(compare(&before, biased, false, false), "mean went from");
 }
+
+#[test]
+fn a_variance_on_its_boundary_does_not_make_noise_look_like_jumps() {
+    let truncated = |noise| {
+        let mut normal = normals(noise);
+        estimator(1, 500, move |row| {
+            row.estimate = (row.estimate - TRUTH - 0.3 * SD + 0.1 * SD * normal()).max(0.0)
+        })
+    };
+    assert_eq!(
+        compare(&record(truncated(2), u64::MAX), truncated(3), true, false),
+        ""
+    );
+}
+
+/// Users commit this form, so the text must never be edited to suit a change.
+#[test]
+fn the_first_form_of_a_baseline_still_opens() {
+    let text = r#"{"survmc_baseline": 1, "scenarios": [[
+        {"label":"","design":{"kind":"cox"},"fingerprint":"78","stream_key":"c9","seconds":{"m":0.1}},
+        [{"method":"m","parameter":"beta","measures":{"mean":[0.7,null,1],"convergence":[0.5,0.35,2]},
+          "values":{"estimate":[0.7,null],"p_value":[0.01,null]}}]]]}"#;
+    let file: BaselineFile = serde_json::from_str(text).unwrap();
+    let record = &file.scenarios[0].1[0];
+    assert_eq!((record.kept(), record.unit()), (2, 0.7));
+}

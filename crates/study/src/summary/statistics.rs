@@ -11,8 +11,6 @@ use super::Value;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moments {
     pub n: u64,
-    /// Set by [`of`](Self::of) only.
-    pub mean: f64,
     origin: f64,
     sum: f64,
     squares: f64,
@@ -22,7 +20,6 @@ impl Moments {
     pub fn of(values: impl Iterator<Item = f64>) -> Self {
         let mut moments = Self::default();
         values.for_each(|value| moments.add(value));
-        moments.mean = moments.mean().value;
         moments
     }
 
