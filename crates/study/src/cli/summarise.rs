@@ -50,7 +50,7 @@ pub(super) struct Args {
     /// The upper ends of the intervals
     #[arg(long, value_name = "COL", requires = "lower")]
     upper: Option<String>,
-    /// The p-values [default: from the standard errors, or else the intervals]
+    /// The p-values [default: tests from the standard errors, or else the intervals]
     #[arg(long, value_name = "COL")]
     p_value: Option<String>,
     /// The degrees of freedom, for t intervals and tests

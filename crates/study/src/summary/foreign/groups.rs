@@ -130,10 +130,10 @@ fn divide(columns: &Columns<'_>) -> Result<IndexMap<Vec<i64>, Vec<Place>>, Strin
         keys.clear();
         keys.extend(dividing.iter().map(|column| key(column.values[row])));
         // Tables mostly repeat a group or take the groups in turn, and then need no hash.
-        let guessed = [last, last + 1].into_iter().find(|&at| {
+        let guessed = [last, last + 1, 0].into_iter().find(|&at| {
             groups
                 .get_index(at)
-                .is_some_and(|(known, _)| *known == keys)
+                .is_some_and(|(known, _)| known.iter().eq(&keys))
         });
         last = (guessed.or_else(|| groups.get_index_of(&keys)))
             .unwrap_or_else(|| groups.insert_full(keys.clone(), Vec::new()).0);

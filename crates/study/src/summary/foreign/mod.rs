@@ -39,7 +39,7 @@ pub struct Columns<'a> {
     pub se: Option<&'a Column>,
     /// The ends of the intervals; by default they come from the standard errors.
     pub interval: Option<[&'a Column; 2]>,
-    /// The p-values; by default they come from the standard errors, or else the intervals.
+    /// The p-values; by default tests come from the standard errors, or else the intervals.
     pub p_value: Option<&'a Column>,
     /// The degrees of freedom of t intervals and tests; infinite for normal ones.
     pub degrees: Source<'a>,

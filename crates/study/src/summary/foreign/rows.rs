@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use survmc_core::{
-    Column, ColumnKind, Status,
-    numerics::distributions::{student_cdf, student_quantile},
-};
+use survmc_core::{Column, ColumnKind, Status, numerics::distributions::student_quantile};
 
 use super::{Columns, Source, groups::Group};
 use crate::summary::{Row, Series, Timing};
@@ -117,7 +114,7 @@ fn status_reader(columns: &Columns<'_>) -> impl Fn(usize) -> Status {
     }
 }
 
-/// A group's rows, with the intervals and p-values that the table leaves to be worked out.
+/// A group's rows, with the intervals and tests that the table leaves to be worked out.
 pub(super) fn series(columns: &Columns<'_>, group: &Group, level: f64) -> Series {
     let status = status_reader(columns);
     let mut critical_value = critical_values(level);
@@ -127,17 +124,20 @@ pub(super) fn series(columns: &Columns<'_>, group: &Group, level: f64) -> Series
         let (estimate, degrees) = (columns.estimate.values[row], columns.degrees.at(row));
         let se = columns.se.map_or(f64::NAN, |column| column.values[row]);
         let has_test = se.is_finite() && !degrees.is_nan();
+        let reach = if has_test {
+            critical_value(degrees) * se
+        } else {
+            f64::NAN
+        };
         let [lower, upper] = match columns.interval {
             Some(ends) => ends.map(|column| column.values[row]),
-            None if has_test => [-se, se].map(|step| estimate + critical_value(degrees) * step),
-            None => [f64::NAN; 2],
+            None => [estimate - reach, estimate + reach],
         };
         let p_value = match columns.p_value {
             Some(column) => column.values[row],
-            None if has_test => 2.0 * student_cdf(-(estimate - columns.null).abs() / se, degrees),
+            None if has_test => decision((estimate - columns.null).abs() > reach),
             None if lower.is_nan() || upper.is_nan() => f64::NAN,
-            // An interval says only whether its test rejects.
-            None => f64::from(u8::from(lower <= columns.null && columns.null <= upper)),
+            None => decision(columns.null < lower || upper < columns.null),
         };
         Row {
             replication: place.replication,
@@ -151,6 +151,11 @@ pub(super) fn series(columns: &Columns<'_>, group: &Group, level: f64) -> Series
         }
     }));
     series
+}
+
+/// A test's decision as a p-value. Power needs no more, and an interval gives no more.
+fn decision(rejects: bool) -> f64 {
+    if rejects { 0.0 } else { 1.0 }
 }
 
 /// Student's quantile by degrees of freedom. It is slow, and most tables need only a few.
