@@ -149,7 +149,7 @@ fn gaps_and_unequal_counts_are_paired_by_replication() {
         10,r3,new,4,1\n10,r1,old,1,1\n10,r2,old,NA,\n10,r4,new,6,\n10,r3,old,3,1\n\
         10,r4,old,7,1\n10,r2,new,50,1\n";
     let folder = Folder::new();
-    let options = "--se se --truth -2 --method m --by size";
+    let options = "--se se --truth -2 --null -.5 --method m --by size";
     let summary = folder.summarise(
         table,
         &format!("{options} --replication rep --reference old"),

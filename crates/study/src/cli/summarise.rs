@@ -39,7 +39,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "COL")]
     estimate: String,
     /// The true value
-    #[arg(long, value_name = "NUMBER_OR_COL")]
+    #[arg(long, value_name = "NUMBER_OR_COL", allow_hyphen_values = true)]
     truth: NumberOrColumn,
     /// The standard errors
     #[arg(long, value_name = "COL")]
@@ -81,7 +81,12 @@ pub(super) struct Args {
     #[arg(long, value_name = "FRACTION", default_value_t = 0.95)]
     level: f64,
     /// The null value of the tests
-    #[arg(long, value_name = "NUMBER", default_value_t = 0.0)]
+    #[arg(
+        long,
+        value_name = "NUMBER",
+        default_value_t = 0.0,
+        allow_hyphen_values = true
+    )]
     null: f64,
     /// Write the columns of summary.parquet, as .parquet, .csv or .tsv
     #[arg(long, value_name = "FILE")]

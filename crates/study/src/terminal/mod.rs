@@ -53,7 +53,10 @@ fn scenario_list(scenarios: &[ScenarioSummary]) -> Option<String> {
     }
     let levels = scenarios.iter().flat_map(|scenario| &scenario.levels);
     let keys: IndexSet<&str> = levels.map(|(key, _)| key.as_str()).collect();
-    let headings = keys.iter().map(|key| Heading::Text(key));
+    let headings = keys.iter().map(|&key| match key {
+        "scenario" => Heading::Text("design.scenario"),
+        _ => Heading::Text(key),
+    });
     let mut table = Table::new([Heading::Number("scenario")].into_iter().chain(headings));
     for scenario in scenarios.iter().filter(|_| !keys.is_empty()) {
         let level = |key: &&str| {

@@ -61,8 +61,13 @@ pub(super) fn coverage(scenarios: &[ScenarioSummary]) -> Option<String> {
     let mut table = ByScenario::new(scenarios, &headings);
     let mut any_null = false;
     for (scenario, each) in by_parameter(scenarios) {
-        let Some(first) = shown.iter().find_map(|&measure| each.get(measure)) else {
-            continue;
+        let counts = shown
+            .iter()
+            .filter_map(|&measure| Some(each.get(measure)?.n));
+        let n = match counts.clone().min().zip(counts.max()) {
+            None => continue,
+            Some((least, most)) if least == most => most.to_string(),
+            Some((least, most)) => format!("{least}..{most}"),
         };
         let [coverage, error, mut power] = shown.map(|measure| cell(each, measure));
         if each.truth_is_null && each.get(Measure::Power).is_some() {
@@ -70,17 +75,7 @@ pub(super) fn coverage(scenarios: &[ScenarioSummary]) -> Option<String> {
             power.insert_str(0, "* ");
         }
         let (parameter, method) = (each.parameter.to_string(), each.method.to_string());
-        table.row(
-            scenario,
-            [
-                parameter,
-                method,
-                coverage,
-                error,
-                power,
-                first.n.to_string(),
-            ],
-        );
+        table.row(scenario, [parameter, method, coverage, error, power, n]);
     }
     let title = "Coverage (the error of SE is model SE / empirical SE - 1)";
     let note = "* type I error: the truth is the null value\n";
