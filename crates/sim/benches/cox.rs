@@ -1,28 +1,16 @@
 //! Whole `cox` and `penalised` fits, from the formula and columns to standard errors.
 
+#[path = "../tests/model4/mod.rs"]
+mod model4;
+
 use criterion::{Criterion, Throughput};
 use serde_json::{Value, json};
 use survmc_core::{Formula, Frame, Method, Task, cox::Cox, penalised::Penalised};
-use survmc_sim::{DesignSettings, FrailtyDesign};
 
 /// Data sets of model (4), with the keys of `changes` replaced. There are several so that the
 /// processor cannot learn one's branches.
 fn data_sets(clusters: usize, size: usize, changes: Value) -> Vec<Frame> {
-    let mut settings = json!({
-        "clusters": clusters, "cluster_size": size,
-        "baseline": {"exponential": {"rate": 0.077}},
-        "censoring": {"uniform": {"max": 20}},
-        "covariates": {"x": {"bernoulli": {}}},
-        "beta": {"x": 0.7},
-        "var": {"intercept": 0.4, "x": 0.8},
-    });
-    for (key, value) in changes.as_object().unwrap() {
-        settings[key] = value.clone();
-    }
-    let design = serde_json::from_value::<FrailtyDesign>(settings)
-        .unwrap()
-        .build()
-        .unwrap();
+    let design = model4::design(clusters, size, changes);
     let count = (100_000 / (clusters * size)).clamp(1, 32) as u64;
     (0..count)
         .map(|seed| design.sample(seed).unwrap())
@@ -122,6 +110,8 @@ fn penalised(criterion: &mut Criterion) {
             json!({"var": {"intercept": 0.4}}),
         );
     }
+    let eight = "x + (1 + a + b + c + d + e + f + x || cluster)";
+    time("eight effects", eight, 37, 63, model4::seven_slopes());
     time("correlated", "x + (1 + x | cluster)", 100, 10, json!({}));
     time(
         "own strata",
