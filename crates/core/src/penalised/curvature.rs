@@ -18,6 +18,14 @@ pub(super) struct Unknowns {
 }
 
 impl Unknowns {
+    /// These plus `factor` times `other`.
+    pub fn plus(self, factor: f64, other: &Self) -> Self {
+        Self {
+            beta: self.beta + factor * &other.beta,
+            spherical: self.spherical.plus(factor, &other.spherical),
+        }
+    }
+
     pub fn dot(&self, other: &Self) -> f64 {
         self.beta.dot(&other.beta) + self.spherical.dot(&other.spherical)
     }

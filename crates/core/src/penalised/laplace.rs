@@ -41,6 +41,15 @@ pub(super) struct Evaluation {
     pub precision: Batch,
 }
 
+/// The top of the penalised likelihood, one short step from where the sweep is.
+struct Peak {
+    at: Unknowns,
+    value: f64,
+    scores: Batch,
+    /// The gradient before that step.
+    last_gradient: Unknowns,
+}
+
 pub(super) struct Laplace<'a> {
     pub likelihood: &'a mut PartialLikelihood,
     pub effects: Effects,
@@ -69,48 +78,49 @@ impl Laplace<'_> {
         self.move_to(&at.beta, &root.times(&at.spherical)) - at.spherical.dot(&at.spherical) / 2.0
     }
 
-    /// X′v and Z′v.
-    fn totals(&self, values: &[f64]) -> (Vector, Batch) {
+    /// The gradient, at `at`, of a penalised function whose rows have these slopes; and Z′ times
+    /// the slopes.
+    fn gradient(&self, root: &Batch, slopes: &[f64], at: &Unknowns) -> (Unknowns, Batch) {
         let columns = self.likelihood.columns();
-        let fixed = Vector::from_fn(columns.len(), |k, _| lanes::dot(&columns[k], values));
-        (fixed, self.effects.totals(values))
+        let beta = Vector::from_fn(columns.len(), |k, _| lanes::dot(&columns[k], slopes));
+        let scores = self.effects.totals(slopes);
+        let spherical = root.transposed().times(&scores).plus(-1.0, &at.spherical);
+        (Unknowns { beta, spherical }, scores)
     }
 
     /// Evaluates at Σ = `root` × `root`′, finding the mode to within `tolerance` standard errors.
     pub fn evaluate(&mut self, root: &Matrix, near: &Mode, tolerance: f64) -> Option<Evaluation> {
-        let inverse_root = Batch::repeat(
-            &root.clone().pseudo_inverse(1e-5).ok()?,
-            self.effects.clusters(),
-        );
-        let root = &Batch::repeat(root, self.effects.clusters());
+        let clusters = self.effects.clusters();
+        let inverse_root = Batch::repeat(&root.clone().pseudo_inverse(1e-5).ok()?, clusters);
+        let root = &Batch::repeat(root, clusters);
         let mut at = predicted_mode(root, near);
         let mut value = self.penalised(root, &at);
         let mut curvature = Curvature::new(self.likelihood, &self.effects, root)?;
-        let (mut is_current, mut last_gain) = (true, f64::INFINITY);
+        let (mut last_gain, mut gain_since_factorised) = (f64::INFINITY, None);
         for _ in 0..MOST_STEPS {
-            let (beta, scores) = self.totals(&self.likelihood.sweep.residuals());
-            let spherical = root.transposed().times(&scores).plus(-1.0, &at.spherical);
-            let gradient = Unknowns { beta, spherical };
+            let (gradient, scores) = self.gradient(root, &self.likelihood.sweep.residuals(), &at);
             let mut step = curvature.solve(&self.effects, &gradient);
             let settled = step.dot(&gradient) <= tolerance * tolerance;
-            // A factorisation costs several steps, so an old one serves while it converges fast.
-            if !is_current && (settled || step.dot(&gradient) > 0.03 * last_gain) {
+            // A factorisation costs several steps, so an old one serves unless its age slows them.
+            let slow = step.dot(&gradient) > 0.03 * last_gain;
+            let is_stale = |gain: f64| settled || (slow && gain > 0.003 * clusters as f64);
+            if gain_since_factorised.is_some_and(is_stale) {
                 curvature = Curvature::new(self.likelihood, &self.effects, root)?;
                 step = curvature.solve(&self.effects, &gradient);
+                gain_since_factorised = None;
             }
+            last_gain = step.dot(&gradient);
             if settled {
-                let value = value + step.dot(&gradient) / 2.0;
-                // A large cluster's score magnifies what is left of the step. After it, L′s = u.
-                let surplus = gradient.spherical.clone().plus(-1.0, &step.spherical);
-                let scores = scores.plus(-1.0, &inverse_root.transposed().times(&surplus));
-                let at = Unknowns {
-                    beta: at.beta + step.beta,
-                    spherical: at.spherical.plus(1.0, &step.spherical),
+                let peak = Peak {
+                    at: at.plus(1.0, &step),
+                    value: value + last_gain / 2.0,
+                    scores: scores_after(scores, &inverse_root, &gradient, &step),
+                    last_gradient: gradient,
                 };
-                return Some(self.integrate(root, at, value, &gradient, scores, curvature));
+                return Some(self.integrate([root, &inverse_root], peak, curvature));
             }
             (at, value) = self.climb(root, &at, value, &step)?;
-            (is_current, last_gain) = (false, step.dot(&gradient));
+            *gain_since_factorised.get_or_insert(0.0) += last_gain;
         }
         None
     }
@@ -132,10 +142,7 @@ impl Laplace<'_> {
         (0..30)
             .map(|halvings| first / f64::from(1 << halvings))
             .find_map(|fraction| {
-                let trial = Unknowns {
-                    beta: &from.beta + fraction * &step.beta,
-                    spherical: from.spherical.clone().plus(fraction, &step.spherical),
-                };
+                let trial = from.clone().plus(fraction, step);
                 let reached = self.penalised(root, &trial);
                 (reached.is_finite() && reached >= value - 1e-12 * value.abs())
                     .then_some((trial, reached))
@@ -149,33 +156,40 @@ impl Laplace<'_> {
     /// information and G its covariance. One solve carries the determinant's slopes through that.
     fn integrate(
         &self,
-        root: &Batch,
-        at: Unknowns,
-        value: f64,
-        gradient: &Unknowns,
-        scores: Batch,
+        [root, inverse_root]: [&Batch; 2],
+        peak: Peak,
         curvature: Curvature,
     ) -> Evaluation {
+        let Peak { at, scores, .. } = peak;
         let sensitivity = curvature.sensitivity(self.likelihood, &self.effects);
-        let (beta, slopes) = self.totals(&sensitivity.slopes);
-        let spherical = root.transposed().times(&slopes);
-        let adjoint = curvature.solve(&self.effects, &Unknowns { beta, spherical });
-        let mut moved = vec![0.0; sensitivity.slopes.len()];
-        predict(
-            self.likelihood.columns(),
-            adjoint.beta.as_slice(),
-            &mut moved,
-        );
-        self.effects
-            .add(1.0, &root.times(&adjoint.spherical), &mut moved);
-        let absorbed = self
-            .effects
-            .totals(&self.likelihood.sweep.information_times(&moved));
-        let net_scores = absorbed.plus(-1.0, &slopes).plus(1.0, &scores);
+        let origin = at.clone().plus(-1.0, &at);
+        let (pull, mut net_slopes) = self.gradient(root, &sensitivity.slopes, &origin);
+        let mut adjoint = curvature.solve(&self.effects, &pull);
+        // The solve is pooled, and its small error adds up over clusters: refine it.
+        for _ in 0..if self.effects.clusters() < 200 { 1 } else { 2 } {
+            let mut moved = vec![0.0; sensitivity.slopes.len()];
+            predict(
+                self.likelihood.columns(),
+                adjoint.beta.as_slice(),
+                &mut moved,
+            );
+            self.effects
+                .add(1.0, &root.times(&adjoint.spherical), &mut moved);
+            let mut left = self.likelihood.sweep.information_times(&moved);
+            left.iter_mut()
+                .zip(&sensitivity.slopes)
+                .for_each(|(left, slope)| *left = slope - *left);
+            let (residual, totals) = self.gradient(root, &left, &adjoint);
+            let step = curvature.solve(&self.effects, &residual);
+            net_slopes = scores_after(totals, inverse_root, &residual, &step);
+            adjoint = adjoint.plus(1.0, &step);
+        }
+        let net_scores = scores.clone().plus(-1.0, &net_slopes);
         let twice = net_scores.times(scores.transposed()).total() - sensitivity.precision.total();
         Evaluation {
             // The last term allows for the last step to the mode, which was not evaluated.
-            loglik: value - (curvature.log_determinant + adjoint.dot(gradient)) / 2.0,
+            loglik: peak.value
+                - (curvature.log_determinant + adjoint.dot(&peak.last_gradient)) / 2.0,
             gradient: twice.symmetric_part() / 2.0,
             mode: Mode {
                 effects: root.times(&at.spherical),
@@ -188,6 +202,18 @@ impl Laplace<'_> {
             precision: sensitivity.precision,
         }
     }
+}
+
+/// The scores s once `step` is taken, when L′s = u. A large cluster's score magnifies even a step
+/// that is too short to evaluate.
+fn scores_after(
+    scores: Batch,
+    inverse_root: &Batch,
+    gradient: &Unknowns,
+    step: &Unknowns,
+) -> Batch {
+    let surplus = gradient.spherical.clone().plus(-1.0, &step.spherical);
+    scores.plus(-1.0, &inverse_root.transposed().times(&surplus))
 }
 
 /// Where each cluster's effects would go if it were alone and its likelihood quadratic.

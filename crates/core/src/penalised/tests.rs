@@ -170,7 +170,7 @@ fn pooling_moves_a_variance_by_a_small_part_of_its_standard_error() {
 
 #[test]
 fn the_gradient_matches_differences_of_the_value() {
-    for (clusters, size) in [(6, 8), (20, 30), (100, 4)] {
+    for (clusters, size) in [(6, 8), (20, 30), (100, 4), (2000, 10)] {
         let data = simulate(clusters, size, 0.6, 2);
         for formula in FORMULAS {
             with_laplace(formula, &data, |laplace, space, start| {
