@@ -80,7 +80,7 @@ pub enum Level {
     Boolean(bool),
     /// A string, or the label or canonical text of a table or list.
     Text(String),
-    /// The scenario does not set the key.
+    /// The scenario does not set the key. A text column holds `default` instead.
     Missing,
 }
 

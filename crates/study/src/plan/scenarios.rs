@@ -217,7 +217,11 @@ fn common_kind(one: LevelKind, other: LevelKind) -> LevelKind {
 
 fn level(node: Option<&Node>, kind: LevelKind) -> Level {
     let Some(node) = node else {
-        return Level::Missing;
+        // A word, where the column can hold one: grouping by a column often drops its nulls.
+        return match kind {
+            LevelKind::Text => Level::Text("default".into()),
+            _ => Level::Missing,
+        };
     };
     match (&node.value, kind) {
         (_, LevelKind::Text) => Level::Text(node.unquoted()),

@@ -52,6 +52,10 @@ impl<'a> Reader<'a> {
         let mut entries = self.entries()?;
         match entries.find(|(key, _)| !fields.contains(&key.as_str())) {
             None => Ok(()),
+            Some((key, node)) if key.contains('.') => {
+                let problem = Problem::new(format!("unknown key `{key}`")).at(&node.key_span);
+                Err(problem.help("quotes make the dots part of one name: write it without them"))
+            }
             Some((key, node)) => {
                 let valid = self.taken.iter().chain(fields).copied();
                 Err(Problem::unknown("key", key, valid).at(&node.key_span))

@@ -228,3 +228,13 @@ fn settings_on_the_command_line_need_no_quotes() {
     );
     assert!(build("breslow").unwrap_err().contains("KEY=VALUE"));
 }
+
+#[test]
+fn a_text_column_has_no_nulls() {
+    let rest =
+        "[[scenarios]]\n[[scenarios]]\ncensoring = { kind = 'uniform', max = 2, label = 'short' }";
+    assert_eq!(
+        labels(&plan(&study("", rest))),
+        ["censoring = default", "censoring = short"]
+    );
+}

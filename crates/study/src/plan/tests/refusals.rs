@@ -19,6 +19,11 @@ fn refused(text: &str, pointed_at: &str, words: &str) {
 #[test]
 fn an_unknown_word_shows_the_nearest() {
     let text = study("", "");
+    refused(
+        &text.replace("beta.x", "'beta.x'"),
+        "'beta.x'",
+        "without them",
+    );
     for (right, wrong, marked, nearest) in [
         ("replications", "replicatons", "replicatons", "replications"),
         ("clusters", "Clusters", "Clusters", "clusters"),
