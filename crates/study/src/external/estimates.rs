@@ -83,7 +83,9 @@ fn estimates(table: &Frame, task: &Task<'_>) -> Result<Vec<Estimate>, String> {
         let name = name.filter(|name| !name.is_empty());
         let name = name.ok_or("returned a row with no `parameter`")?;
         let cell = |column: Option<&[f64]>, default| column.map_or(default, |values| values[row]);
-        let wald = task.wald(name, cell(estimate, f64::NAN), cell(se, f64::NAN));
+        // An infinite standard error would give an interval that always covers.
+        let se = Some(cell(se, f64::NAN)).filter(|se| *se != f64::INFINITY);
+        let wald = task.wald(name, cell(estimate, f64::NAN), se.unwrap_or(f64::NAN));
         if !seen.insert(name) {
             return Err(format!("returned more than one row for `{name}`"));
         }
@@ -190,6 +192,10 @@ mod tests {
         let wald = &fit(2.0, [number("se", 1.0)]).unwrap().estimates[0];
         assert_abs_diff_eq!(wald.upper, 3.959964, epsilon = 1e-6);
         assert_abs_diff_eq!(wald.p_value, 0.0455003, epsilon = 1e-6);
+
+        let endless = fit(2.0, [number("se", f64::INFINITY)]).unwrap();
+        assert_eq!(endless.status, Status::NoSe);
+        assert!(endless.estimates[0].upper.is_nan() && endless.estimates[0].p_value.is_nan());
 
         let own = [
             number("se", 1.0),
