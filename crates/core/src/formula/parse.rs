@@ -5,7 +5,7 @@ use std::str::FromStr;
 use winnow::{
     Parser, Result as Parsed,
     ascii::multispace0,
-    combinator::{alt, delimited, opt, separated, terminated},
+    combinator::{alt, delimited, opt, preceded, separated, terminated},
     error::ContextError,
     token::{take_till, take_while},
 };
@@ -66,9 +66,11 @@ fn atom(input: &mut &str) -> Parsed<Syntax> {
             },
             None => inner,
         }),
-        (name, opt(arguments)).map(|(name, arguments)| match arguments {
-            Some(arguments) => Syntax::Call(name, arguments),
-            None => Syntax::Name(name),
+        (preceded(opt(symbol("survival::")), name), opt(arguments)).map(|(name, arguments)| {
+            match arguments {
+                Some(arguments) => Syntax::Call(name, arguments),
+                None => Syntax::Name(name),
+            }
         }),
         symbol("1").value(Syntax::Intercept(true)),
         symbol("0").value(Syntax::Intercept(false)),
@@ -112,6 +114,9 @@ fn syntax(text: &str) -> Result<(Option<Syntax>, Syntax), String> {
     }
     let left = opt(terminated(opt(atom), symbol("~"))).map(Option::flatten);
     (left, sum).parse(text).map_err(|error| {
+if text.contains(['=', '<', '>']) {
+    return "a formula takes plain column names, in order, as in `Surv(time, status)`; a condition such as `status == 2` needs a column of its own".into();
+}
         format!(
             "cannot read the formula from `{}` on. Write it like `Surv(time, status) ~ x + \
              strata(s) + (1 | cluster)`, with backquotes around a name that has spaces",
@@ -384,7 +389,7 @@ mod tests {
             right_side("~ (a + b):c + strata(s, t)"),
             "a:c + b:c + strata(s, t)"
         );
-        assert_eq!(right_side("Surv(t0, t1, d) ~ 1"), "1");
+        assert_eq!(right_side("survival::Surv(t0, t1, d) ~ 1"), "1");
     }
 
     #[test]
@@ -399,6 +404,7 @@ mod tests {
             ("(1 | g) + (1 + x | g)", "twice"),
             ("log(x)", "column of its own"),
             ("time ~ x", "left side"),
+            ("Surv(t, d == 2) ~ x", "plain column names"),
             ("x - 1", "from `- 1` on"),
             (&"(".repeat(50), "nested"),
             (&many, "500 terms"),

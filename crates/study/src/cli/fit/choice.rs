@@ -48,7 +48,7 @@ fn for_effects(random: &RandomEffects, data: &Frame) -> (&'static str, String) {
         ),
         count => (
             "saem",
-            format!("{count} random effects per cluster are too many for quadrature"),
+            format!("{count} random effects per cluster make quadrature slow or impossible"),
         ),
     }
 }
