@@ -1,6 +1,6 @@
 //! The true value of each parameter that a method may report.
 
-use survmc_core::Model;
+use survmc_core::{Model, Terms};
 
 use crate::{Hazard, effects::INTERCEPT, membership::stratum_index, population::Population};
 
@@ -17,8 +17,18 @@ impl Population {
             return Some(self.hazard(label, fitted)?.cumulative(time));
         }
         let is_effect = |name| name == INTERCEPT || self.covariates.find(name).is_some();
+        let regrouped = fitted
+            .formula
+            .random
+            .as_ref()
+            .is_some_and(|random| random.cluster != "cluster");
         match parameter.split_once('.')? {
             ("beta", term) => self.true_beta(term, fitted),
+            ("var" | "cov" | "frailty", _)
+                if regrouped && self.effects.varying().next().is_some() =>
+            {
+                None
+            }
             ("var", name) if is_effect(name) => self.effects.variance(name),
             ("cov", names) => {
                 let (first, second) = names.split_once('.')?;
@@ -36,7 +46,18 @@ impl Population {
                 let (label, name) = rest.split_once('.')?;
                 let membership = self.membership.as_ref()?;
                 stratum_index(label, self.hazards.len())?;
-                (is_effect(name) && has_true_strata(fitted))
+                let complete = fitted.stratum_model.as_ref().is_none_or(|terms| {
+                    let acts = |name: &&String| {
+                        (2..=self.hazards.len())
+                            .any(|other| membership.coefficient(&other.to_string(), name) != 0.0)
+                    };
+                    self.covariates
+                        .names
+                        .iter()
+                        .filter(acts)
+                        .all(|name| has_main_effect(terms, name))
+                });
+                (complete && is_effect(name) && has_true_strata(fitted))
                     .then(|| membership.coefficient(label, name))
             }
             _ => None,
@@ -59,24 +80,21 @@ impl Population {
             return Some(self.beta[covariate(term)?]);
         }
         // Without its main effects, an interaction's coefficients stand in for them.
-        let alone = |name: &str| {
-            fitted
-                .formula
-                .fixed
-                .0
-                .iter()
-                .any(|term| matches!(&term.0[..], [only] if only.column == name))
-        };
-        let accounted_for =
-            |index: usize| self.beta[index] == 0.0 || alone(&self.covariates.names[index]);
         term.split(':')
-            .all(|name| covariate(name).is_some_and(accounted_for))
+            .all(|name| covariate(name).is_some_and(|index| self.is_accounted_for(index, fitted)))
             .then_some(0.0)
+    }
+
+    /// Whether the covariate at `index` has no effect, or has its main effect in `fitted`.
+    fn is_accounted_for(&self, index: usize, fitted: &Model) -> bool {
+        self.beta[index] == 0.0
+            || has_main_effect(&fitted.formula.fixed, &self.covariates.names[index])
     }
 
     /// The baseline that `fitted` estimates for the stratum `label`, if it is one of the design's.
     fn hazard(&self, label: Option<&str>, fitted: &Model) -> Option<&Hazard> {
-        if !self.shares_effects_with(fitted) {
+        let adjusted = (0..self.beta.len()).all(|index| self.is_accounted_for(index, fitted));
+        if !adjusted || !self.shares_effects_with(fitted) {
             return None;
         }
         let first = &self.hazards[0];
@@ -115,6 +133,13 @@ impl Population {
             .varying()
             .all(|name| fits(name) && fitted.frailty == self.effects.law())
     }
+}
+
+fn has_main_effect(terms: &Terms, column: &str) -> bool {
+    terms
+        .0
+        .iter()
+        .any(|term| matches!(&term.0[..], [only] if only.column == column))
 }
 
 fn is_stratum(column: &str) -> bool {

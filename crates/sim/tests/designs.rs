@@ -495,6 +495,15 @@ fn true_values_exist_only_where_the_fitted_model_has_the_estimand() {
     ] {
         assert_eq!(model4.truth(parameter, fitted), truth, "{parameter}");
     }
+    let refitted = |formula: &str| Model {
+        formula: formula.parse().unwrap(),
+        ..exact.clone()
+    };
+    assert_eq!(
+        model4.truth("baseline.rate", &refitted("(1 + x || cluster)")),
+        None
+    );
+    assert_eq!(model4.truth("var.intercept", &refitted("(1 | x)")), None);
     let shared = frailty(json!({ "frailty": { "gamma": { "var": 0.5 } } })).unwrap();
     assert_eq!(shared.truth("frailty.var", &gamma), Some(0.5));
     assert_eq!(shared.truth("var.intercept", &exact), None);
@@ -509,6 +518,11 @@ fn true_values_exist_only_where_the_fitted_model_has_the_estimand() {
     assert_eq!(design.truth("gamma.2.x", &stratified), Some(0.0));
     assert_eq!(design.truth("gamma.3.w", &stratified), None);
     assert_eq!(design.truth("cumhaz.2@0.5", &stratified), Some(1.5));
+    let without_w = Model {
+        stratum_model: Some("x".parse().unwrap()),
+        ..stratified
+    };
+    assert_eq!(design.truth("gamma.2.intercept", &without_w), None);
     assert_eq!(design.truth("cumhaz@0.5", &naive), None);
 }
 

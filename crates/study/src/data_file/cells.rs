@@ -14,6 +14,9 @@ const MISSING: [&str; 9] = [
     "NA", ".", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "<NA>",
 ];
 
+/// With more texts than this, and few repeats, a column is likelier dates or identifiers than a factor.
+const MOST_LEVELS_UNASKED: usize = 20;
+
 /// One column as it is being read.
 pub(super) struct Cells<'a> {
     wanted: &'a Wanted,
@@ -87,6 +90,14 @@ impl<'a> Cells<'a> {
             {
                 return Err(self.stray(place));
             }
+            _ if role == Role::NumbersOrWords
+                && self.words.len() > MOST_LEVELS_UNASKED.max(self.values.len() / 2) =>
+            {
+                let (name, first) = (&self.wanted.name, shown(&self.words[0]));
+                return Err(format!(
+                    "column `{name}` has other text in most rows, such as {first}; turn dates into numbers, or write factor({name}) if each text is a level"
+                ));
+            }
             _ => {
                 for row in self.number_rows().collect::<Vec<_>>() {
                     self.values[row] = self.position_of(&self.values[row].to_string());
@@ -149,6 +160,9 @@ impl<'a> Cells<'a> {
         let remedy = match role {
             _ if only_marks => {
                 "or name the decimal mark with --decimal point or --decimal comma".into()
+            }
+            Role::Numbers if self.number_rows().next().is_none() => {
+                "and write a status or other yes-no column as 1 and 0, or TRUE and FALSE".into()
             }
             Role::Numbers => "or list it in --na if it means a missing value".into(),
             _ => format!("list it in --na if it means a missing value, {as_labels}"),

@@ -170,9 +170,12 @@ fn find_table<'a>(
 /// writes them. Unquoted decimal commas also add a cell, so the names must look like names.
 fn has_row_names(header_cells: usize, rows: Split<'_>) -> Reading<bool> {
     let head = rows.head()?;
+    // R counts rows from 1 and pandas from 0.
+    let first_number = usize::from(head.first().is_none_or(|(cells, _)| cells[0] != "0"));
     let is_name = |(number, (cells, [from, _])): (usize, &(Vec<String>, [usize; 2]))| {
         let quoted = rows.text[*from..].trim_start().starts_with('"');
-        cells.len() == header_cells + 1 && (quoted || cells[0] == (number + 1).to_string())
+        cells.len() == header_cells + 1
+            && (quoted || cells[0] == (first_number + number).to_string())
     };
     let names: BTreeSet<&String> = head.iter().map(|(cells, _)| &cells[0]).collect();
     let only_trailing_separators = head

@@ -21,7 +21,7 @@ pub(super) fn read(path: &Path, wanted: &[Wanted], options: &ReadOptions) -> Res
             return Err(refusal(
                 path,
                 format!(
-                    "column `{name}` holds neither numbers nor text; store dates and durations as numbers"
+                    "column `{name}` has a type that cannot be read, such as a date or a decimal; store it as a 64-bit number"
                 ),
             ));
         };

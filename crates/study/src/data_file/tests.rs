@@ -55,6 +55,7 @@ fn files_as_people_save_them_equal_the_clean_one() {
         format!("Survival time, by arm\n\nExported,today\n{CLEAN}"),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         "\"\",time,status,arm,site_id\n1,1.5,1,é,7\n2,20,0,b,\n3,,1,b,8".into(),
+        "time,status,arm,site_id\n0,1.5,1,é,7\n1,20,0,b,\n2,,1,b,8".into(),
         "time status arm site_id\n\"4\" 1.5 1 é 7\n\"2\" 20 0 b NA\n\"9\" NA 1 b 8".into(),
     ];
     let utf16 = format!("\u{feff}{CLEAN}")
@@ -147,6 +148,8 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
 
 #[test]
 fn a_broken_file_is_refused_with_its_cause() {
+    let days: String = (1..=30).map(|day| format!("1,day {day}\n")).collect();
+    let dated = format!("time,arm\n{days}");
     for (text, cause) in [
         ("", "the file is empty"),
         ("time,status\n", "no rows"),
@@ -171,6 +174,8 @@ fn a_broken_file_is_refused_with_its_cause() {
             "line 2, which starts with `1`, opens a quote",
         ),
         ("id,time\n1,4\n2,5\nTotal,9", "row 3 (line 4) holds totals"),
+        ("time,status\n1,yes\n2,no", "as 1 and 0"),
+        (&dated, "such as `day 1`"),
         ("PK\u{3}\u{4}....", "workbook"),
         ("t\0i\0m\0e\0\n\0", "--encoding utf-16le"),
     ] {
