@@ -47,8 +47,8 @@ impl Grid {
         }
     }
 
-    /// Constant hazards up to each of these increasing positive times. The last is at or after
-    /// the last event, and beyond it the hazards are 0.
+    /// Constant hazards up to each of these increasing times; a first time of 0 is a jump. The
+    /// last is at or after the last event, and beyond it the hazards are 0.
     pub fn bins(subjects: &Subjects, times: Vec<f64>) -> Self {
         let (mut starts, mut step, mut exposure) = (vec![0], Vec::new(), Vec::new());
         let mut from = 0.0;
@@ -59,7 +59,13 @@ impl Grid {
                 subjects.time.partition_point(|&time| time <= to)
             };
             let inside = &subjects.time[step.len()..end];
-            exposure.extend(inside.iter().map(|t| ((t - from) / (to - from)).min(1.0)));
+            exposure.extend(inside.iter().map(|&t| {
+                if t < to {
+                    (t - from) / (to - from)
+                } else {
+                    1.0
+                }
+            }));
             step.resize(end, index as u32);
             starts.push(end);
             from = to;
@@ -81,6 +87,10 @@ impl Grid {
         self.starts[step]..self.starts[step + 1]
     }
 
+    fn is_jump(&self, step: usize) -> bool {
+        !self.spread || self.times[step] == 0.0
+    }
+
     /// When a bin opens.
     fn opening(&self, step: usize) -> f64 {
         step.checked_sub(1).map_or(0.0, |before| self.times[before])
@@ -88,7 +98,7 @@ impl Grid {
 
     /// The share of a step's hazard that has been added by `time`.
     pub fn share(&self, step: usize, time: f64) -> f64 {
-        if !self.spread {
+        if self.is_jump(step) {
             return f64::from(self.times[step] <= time);
         }
         let from = self.opening(step);
@@ -101,7 +111,10 @@ impl Grid {
             let width = self.times[step] - self.opening(step);
             -lanes::sum(&event[self.rows(step)]) * libm::log(width)
         };
-        (0..self.steps()).filter(|_| self.spread).map(term).sum()
+        (0..self.steps())
+            .filter(|&step| !self.is_jump(step))
+            .map(term)
+            .sum()
     }
 
     /// Adds to each step the products of its subjects, which start here at subject `first`.

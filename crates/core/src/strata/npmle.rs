@@ -64,7 +64,7 @@ impl Estimator for Npmle {
         let grid = Grid::jumps(subjects);
         let mut mixture = Mixture::new(subjects, &grid, None, None)?;
         if self.start == NpmleStart::Sieve && subjects.unobserved > 0 {
-            let bins = sieve::bins(subjects, None)?;
+            let bins = sieve::bins(subjects, None);
             let mut pilot = Mixture::new(subjects, &bins, None, None)?;
             if sieve::climb(&mut pilot, &mut |_| {}).stop == Stop::Converged {
                 mixture.take_start_from(pilot);

@@ -93,7 +93,7 @@ impl Estimator for Sieve {
         } else {
             None
         };
-        let grid = bins(subjects, self.bins)?;
+        let grid = bins(subjects, self.bins);
         let mut mixture = Mixture::new(subjects, &grid, self.confusion.as_deref(), selection)?;
         let summit = climb(&mut mixture, &mut tracer(task));
         let mut fit = mixture.report(task, &summit);
@@ -118,17 +118,18 @@ pub(super) fn climb(mixture: &mut Mixture<'_>, watch: Watch<'_>) -> Summit {
 }
 
 /// Bins that end at quantiles of the event times.
-pub(super) fn bins(subjects: &Subjects, count: Option<usize>) -> Result<Grid, FitError> {
+pub(super) fn bins(subjects: &Subjects, count: Option<usize>) -> Grid {
     let times = subjects.event_times();
     let automatic = (1.5 * libm::cbrt(times.len() as f64)).round() as usize;
     let count = count.unwrap_or(automatic).min(times.len());
     let quantile = |bin: usize| times[(bin * times.len()).div_ceil(count) - 1];
-    let mut ends: Vec<f64> = (1..=count).map(quantile).filter(|&end| end > 0.0).collect();
-    ends.dedup();
-    if ends.is_empty() {
-        return Err(FitError::Data("every event is at time 0".into()));
+    let mut ends: Vec<f64> = (1..=count).map(quantile).collect();
+    // Events at time 0 have no exposure in a bin, so they get a jump of their own.
+    if times[0] == 0.0 {
+        ends.insert(0, 0.0);
     }
-    Ok(Grid::bins(subjects, ends))
+    ends.dedup();
+    Grid::bins(subjects, ends)
 }
 
 /// Checks a confusion matrix, against the strata too if `labels` has any.

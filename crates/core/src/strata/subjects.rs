@@ -176,7 +176,7 @@ impl Subjects {
         Ok(columns)
     }
 
-    /// What is too thin in each stratum's records for its baseline to be trusted.
+    /// Strata whose records are thin, and times that are coarse.
     pub fn warnings(&self) -> Vec<String> {
         let mut counts = vec![(0, 0.0); self.labels.len() + 1];
         for (&code, event) in self.recorded.iter().zip(&self.event) {
@@ -188,7 +188,17 @@ impl Subjects {
             (_, true) => Some(format!("stratum {label} has no observed event")),
             _ => None,
         };
-        self.labels.iter().zip(counts).filter_map(warn).collect()
+        let mut warnings: Vec<String> = self.labels.iter().zip(counts).filter_map(warn).collect();
+        let times = self.event_times();
+        let tied = times
+            .chunk_by(|a, b| a == b)
+            .map(<[f64]>::len)
+            .max()
+            .unwrap_or(0);
+        if tied > (times.len() / 10).max(4) {
+            warnings.push(format!("{tied} of the {} events share one time, and Breslow's treatment of such ties pulls beta towards 0", times.len()));
+        }
+        warnings
     }
 }
 

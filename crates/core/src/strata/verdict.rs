@@ -6,6 +6,12 @@ use crate::{Status, numerics::newton::Stop};
 /// A status and its message.
 pub type Verdict = (Status, String);
 
+/// Whether log odds, per standard deviation of a covariate, make probabilities round to 0 or 1.
+/// A climb that fails to settle there is one on separated strata.
+pub fn saturated(gammas: &[f64]) -> bool {
+    gammas.iter().any(|gamma| gamma.abs() > 20.0)
+}
+
 /// The verdict on a climb that stopped so, where `Stop::Diverged` lists parameters of `layout`.
 pub fn verdict(stop: &Stop, singular: bool, subjects: &Subjects, layout: Layout) -> Verdict {
     match stop {

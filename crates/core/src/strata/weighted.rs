@@ -6,7 +6,7 @@ use super::{
     logit::LogitFit,
     report::Fitted,
     subjects::{Columns, Subjects, combination, product},
-    verdict::{Verdict, verdict},
+    verdict::{Verdict, saturated, verdict},
 };
 use crate::{
     FitError,
@@ -128,6 +128,9 @@ impl<'a> WeightedFit<'a> {
         let stop = match &self.membership.stop {
             Stop::Diverged(terms) => {
                 Stop::Diverged(terms.iter().map(|term| first + term).collect())
+            }
+            Stop::IterationLimit | Stop::Stalled if saturated(&self.membership.coefficients) => {
+                Stop::Diverged(self.layout.gammas().collect())
             }
             stop => stop.clone(),
         };

@@ -90,6 +90,26 @@ fn a_covariate_that_separates_the_strata_is_named() {
 }
 
 #[test]
+fn on_whole_times_from_zero_the_sieve_is_breslows_fit_and_warns() {
+    let design = design(json!({ "missing": { "proportion": 0 } }));
+    let mut data = design.sample(7).unwrap();
+    rewrite(&mut data, "time", "time", |time, _| time.round().min(1.0));
+    let sieve = fit(&Sieve::default(), &*design, &data);
+    assert_agree(
+        &sieve,
+        &fit(
+            &Cox {
+                ties: Ties::Breslow,
+            },
+            &*design,
+            &data,
+        ),
+        1e-4,
+    );
+    assert!(sieve.message.contains("events share one time"));
+}
+
+#[test]
 fn a_monotone_likelihood_is_not_called_converged() {
     assert_all_say("grows for `x`", |data| {
         rewrite(data, "x", "status", |x, event| {

@@ -6,12 +6,9 @@ use crate::{
     numerics::newton::Stop,
     strata::{
         report::{Fitted, trace},
-        verdict::{Verdict, verdict},
+        verdict::{Verdict, saturated, verdict},
     },
 };
-
-/// Log odds, per standard deviation of a covariate, at which probabilities round to 0 or 1.
-const SATURATED: f64 = 20.0;
 
 /// Traces each step of a climb.
 pub fn tracer(task: &mut Task<'_>) -> impl FnMut(&Mixture<'_>) {
@@ -40,9 +37,8 @@ impl Mixture<'_> {
         let (subjects, layout, flat) =
             (self.inputs.subjects, self.layout, summit.factor.indefinite);
         let settled = summit.stop == Stop::Converged;
-        let saturated = self.at[layout.gammas()]
-            .iter()
-            .any(|gamma| gamma.abs() > SATURATED);
+        let stuck = matches!(summit.stop, Stop::IterationLimit | Stop::Stalled)
+            || flat.is_some_and(|index| layout.gammas().contains(&index));
         match flat {
             Some(index) if settled && layout.beta().contains(&index) => {
                 let name = &subjects.sample.fixed.names[index];
@@ -53,7 +49,7 @@ impl Mixture<'_> {
                 )
             }
             // Once the probabilities are 0 or 1, γ has no information left to climb by.
-            Some(index) if saturated && layout.gammas().contains(&index) => verdict(
+            _ if stuck && saturated(&self.at[layout.gammas()]) => verdict(
                 &Stop::Diverged(layout.gammas().collect()),
                 true,
                 subjects,

@@ -61,10 +61,7 @@ fn subjects(rows: usize, unit: f64, seed: u64) -> Subjects {
 /// option. There is more than one block of subjects, and a cell of 0.
 fn at_arbitrary_points(check: impl Fn(&mut Mixture<'_>)) {
     let subjects = subjects(150, 0.04, 1);
-    let (jumps, bins) = (
-        Grid::jumps(&subjects),
-        sieve::bins(&subjects, Some(4)).unwrap(),
-    );
+    let (jumps, bins) = (Grid::jumps(&subjects), sieve::bins(&subjects, Some(4)));
     let selection = Selection {
         columns: subjects.predictors(&subjects.time),
         delta: DELTA.into(),
@@ -236,10 +233,7 @@ fn a_solve_with_pinned_and_held_cells_matches_the_dense_system() {
 fn variances_at_a_maximum_equal_the_dense_inverse() {
     for (seed, unit) in [(3, 1e-9), (4, 0.05)] {
         let subjects = subjects(140, unit, seed);
-        for grid in [
-            Grid::jumps(&subjects),
-            sieve::bins(&subjects, None).unwrap(),
-        ] {
+        for grid in [Grid::jumps(&subjects), sieve::bins(&subjects, None)] {
             let mut mixture = Mixture::new(&subjects, &grid, None, None).unwrap();
             mixture.start(&mut |_| {});
             let summit = mixture.maximise(1e-8, &mut |_| {});
