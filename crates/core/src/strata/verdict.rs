@@ -41,7 +41,9 @@ fn divergence(indices: &[usize], subjects: &Subjects, layout: Layout) -> String 
             "the strata are separated by {gammas}, so gamma is infinite; simplify `stratum_model`"
         )
     } else if !betas.is_empty() {
-        format!("the likelihood is monotone: it keeps rising as the coefficient grows for {betas}")
+        format!(
+            "the likelihood is monotone in the coefficient of {betas}, which has no finite estimate"
+        )
     } else {
         "the likelihood keeps rising as one stratum's share of the subjects goes to 0".into()
     }
