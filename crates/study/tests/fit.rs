@@ -287,3 +287,27 @@ fn a_stochastic_fit_repeats_exactly() {
     assert_ne!(fit(""), fit("--seed 2"));
     assert!(contents(&folder, "trace.csv").starts_with("iteration,"));
 }
+
+#[test]
+#[ignore = "needs python3 with pandas and pyarrow"]
+fn parquet_columns_of_small_integers_are_read() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("six.csv"), SIX).unwrap();
+    let convert = "import pandas; types = dict(time='uint16', status='int8', x='uint8')\n\
+                   pandas.read_csv('six.csv', dtype=types).to_parquet('six.parquet')";
+    assert_cmd::Command::new("python3")
+        .args(["-c", convert])
+        .current_dir(&folder)
+        .assert()
+        .success();
+    let [text, parquet] = ["six.csv", "six.parquet"].map(|file| {
+        let mut command = cargo_bin_cmd!("survmc");
+        let fit = command
+            .args(["fit", file, "--formula", "x", "--format", "json"])
+            .current_dir(&folder)
+            .assert()
+            .success();
+        serde_json::from_slice::<Value>(&fit.get_output().stdout).unwrap()
+    });
+    assert_eq!(text["parameters"], parquet["parameters"]);
+}

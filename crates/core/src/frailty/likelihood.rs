@@ -126,7 +126,7 @@ impl<'a> Likelihood<'a> {
             },
             ..Newton::default()
         };
-        let anchor = self.jumps.clone();
+        let anchor = std::mem::take(&mut self.jumps);
         let mut profile = Profile {
             likelihood: self,
             problem,
@@ -142,7 +142,7 @@ impl<'a> Likelihood<'a> {
 
     /// The log-likelihood and its gradient at `at`, with the jumps at their best.
     pub fn evaluate(&mut self, problem: &mut Problem<'_>, at: &[f64]) -> (f64, Vector) {
-        let anchor = self.jumps.clone();
+        let anchor = std::mem::take(&mut self.jumps);
         let mut profile = Profile {
             likelihood: self,
             problem,
@@ -210,7 +210,7 @@ impl Objective for Profile<'_, '_, '_> {
     }
 
     fn accepted(&mut self, _iteration: u32, at: &[f64], value: f64) {
-        self.anchor.clone_from(&self.likelihood.jumps);
+        std::mem::swap(&mut self.anchor, &mut self.likelihood.jumps);
         (self.trace)(self.problem.hazard, at, value);
     }
 }

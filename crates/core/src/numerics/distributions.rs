@@ -66,8 +66,11 @@ pub fn student_cdf(t: f64, degrees: f64) -> f64 {
 
 /// The inverse of [`student_cdf`].
 pub fn student_quantile(probability: f64, degrees: f64) -> f64 {
-    if degrees > NORMAL_DEGREES {
-        return normal_quantile(probability);
+    // The inverse of the beta function loses digits here, and Fisher's expansion has them all.
+    if degrees > 1e4 {
+        let z = normal_quantile(probability);
+        let second = (3.0 + z * z * (16.0 + 5.0 * z * z)) / (24.0 * degrees);
+        return z * (1.0 + (1.0 + z * z + second) / (4.0 * degrees));
     }
     let half = degrees / 2.0;
     let share = (2.0 * probability - 1.0)
@@ -115,6 +118,11 @@ mod tests {
             student_quantile(0.975, 5.0),
             2.570581835636314,
             max_relative = 1e-9
+        );
+        assert_relative_eq!(
+            student_quantile(0.975, 2e4),
+            1.96008260515813,
+            max_relative = 1e-11
         );
         assert_relative_eq!(
             student_cdf(-2.570581835636314, 5.0),

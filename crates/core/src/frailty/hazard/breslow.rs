@@ -69,6 +69,8 @@ pub struct Breslow {
     terms: Terms,
     by_time: Vec<f64>,
     by_row: Vec<f64>,
+    /// The diagonal of the jumps' complete information, then the right sides.
+    columns: Vec<Vec<f64>>,
     solver: Solver,
 }
 
@@ -99,29 +101,32 @@ impl Breslow {
     }
 
     /// For each event time, its jump times the sum over those at risk of exp(x·β)·weight.
-    fn expected_events(&self, weights: &[f64]) -> Vec<f64> {
-        let mut sums = vec![0.0; self.events.len()];
+    #[inline(always)]
+    fn expected_events(&self, weight: impl Fn(usize, usize) -> f64, sums: &mut Vec<f64>) {
+        sums.resize(self.events.len(), 0.0);
         self.sets.sum_at_risk(
-            |row| self.risks[row] * weights[self.terms.slots[row] as usize],
-            &mut sums,
+            |row| self.risks[row] * weight(row, self.terms.slots[row] as usize),
+            sums,
         );
         sums.iter_mut()
             .zip(&self.jumps)
             .for_each(|(sum, jump)| *sum *= jump);
-        sums
     }
 
-    /// The information between the jumps and each parameter, after the jumps' own gradient.
-    fn right_sides(&self, layout: &Layout, integral: &Integral) -> Vec<Vec<f64>> {
-        let expected = self.expected_events(&integral.weights);
-        let mut sides = vec![
-            self.events
-                .iter()
-                .zip(expected)
-                .map(|(events, expected)| events - expected)
-                .collect(),
-        ];
-        for (x, slopes) in self.terms.columns.iter().zip(&self.terms.slopes) {
+    /// The jumps' own gradient, then the information between them and each parameter.
+    fn right_sides(&self, layout: &Layout, integral: &Integral, sides: &mut [Vec<f64>]) {
+        let (gradient, sides) = sides.split_at_mut(1);
+        self.expected_events(|_, slot| integral.weights[slot], &mut gradient[0]);
+        gradient[0]
+            .iter_mut()
+            .zip(&self.events)
+            .for_each(|(side, events)| *side = events - *side);
+        let (fixed, random) = sides.split_at_mut(self.terms.columns.len());
+        for ((side, x), slopes) in fixed
+            .iter_mut()
+            .zip(&self.terms.columns)
+            .zip(&self.terms.slopes)
+        {
             let mut missing = vec![0.0; layout.len()];
             for (factor, batch) in integral
                 .factors
@@ -136,24 +141,14 @@ impl Breslow {
                     .clone()
                     .for_each(|slot| missing[slot] += factor[slot] * loading[slot % LANES]);
             }
-            let mut side = vec![0.0; self.events.len()];
-            let value = |row: usize| {
-                let slot = self.terms.slots[row] as usize;
-                self.risks[row] * (integral.plain_weights[slot] * x[row] - missing[slot])
-            };
-            self.sets.sum_at_risk(value, &mut side);
-            side.iter_mut()
-                .zip(&self.jumps)
-                .for_each(|(sum, jump)| *sum *= jump);
-            sides.push(side);
+            self.expected_events(
+                |row, slot| integral.plain_weights[slot] * x[row] - missing[slot],
+                side,
+            );
         }
-        sides.extend(
-            integral
-                .cross
-                .iter()
-                .map(|cross| self.expected_events(cross)),
-        );
-        sides
+        for (side, cross) in random.iter_mut().zip(&integral.cross) {
+            self.expected_events(|_, slot| cross[slot], side);
+        }
     }
 }
 
@@ -198,9 +193,13 @@ impl Hazard for Breslow {
         information: &mut Matrix,
         jumps: &mut Jumps,
     ) {
-        let sides = self.right_sides(layout, integral);
+        let mut columns = std::mem::take(&mut self.columns);
+        columns.resize(2 + gradient.len(), Vec::new());
+        let (diagonal, sides) = columns.split_at_mut(1);
+        self.expected_events(|_, slot| integral.plain_weights[slot], &mut diagonal[0]);
+        self.right_sides(layout, integral, sides);
         let matrix = JumpInformation {
-            diagonal: &self.expected_events(&integral.plain_weights),
+            diagonal: &diagonal[0],
             sets: &self.sets,
             slots: &self.terms.slots,
             risks: &self.risks,
@@ -209,7 +208,7 @@ impl Hazard for Breslow {
             integral,
         };
         let solutions = &mut jumps.directions;
-        self.solver.solve(&matrix, &sides, solutions);
+        self.solver.solve(&matrix, sides, solutions);
         jumps.gain = lanes::dot(&sides[0], &solutions[0]) / 2.0;
         for (j, side) in sides[1..].iter().enumerate() {
             gradient[j] -= lanes::dot(side, &solutions[0]);
@@ -217,6 +216,7 @@ impl Hazard for Breslow {
                 information[(j, k)] -= lanes::dot(side, &solutions[k + 1]);
             }
         }
+        self.columns = columns;
     }
 
     fn table(&self, parameters: &[f64], log_jumps: &[f64], sample: &Sample, data: &Frame) -> Frame {
