@@ -142,7 +142,7 @@ mod tests {
             approx::assert_relative_eq!(
                 bias.limits(found(1.0, n))[1],
                 expected,
-                max_relative = 1e-4
+                max_relative = 1e-5
             );
         }
     }
