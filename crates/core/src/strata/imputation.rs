@@ -12,6 +12,7 @@ use super::{
     model::{check_delta, delta_by_stratum},
     report::{Fitted, Reading, trace},
     subjects::{Columns, Subjects, product, standardised},
+    verdict::membership_verdict,
     weighted::WeightedFit,
     worker::{Estimator, method},
 };
@@ -89,7 +90,15 @@ impl Estimator for Imputation {
         let share = 1.0 / self.imputations as f64;
         let mut mean_at = vec![0.0; layout.parameters()];
         let mut mean_strata = vec![vec![0.0; subjects.len()]; layout.strata];
-        let (mut copies, mut worst) = (Vec::new(), (Status::Converged, String::new()));
+        // The prior's draws can overlap where the observed strata do not, and hide a separation.
+        let known = Logit {
+            columns: &subjects.membership,
+            counts: &observed,
+            ridge: 0.0,
+        };
+        let separated = Some(membership_verdict(&known.fit(None), subjects, layout))
+            .filter(|verdict| verdict.0 == Status::Diverged);
+        let (mut copies, mut worst) = (Vec::new(), separated.unwrap_or_default());
         let mut last: Option<LogitFit> = None;
         for number in 1..=self.imputations as u32 {
             let strata = imputer.draw();

@@ -1,6 +1,6 @@
 //! How a fit ended, and why.
 
-use super::{layout::Layout, subjects::Subjects};
+use super::{layout::Layout, logit::LogitFit, subjects::Subjects};
 use crate::{Status, numerics::newton::Stop};
 
 /// A status and its message.
@@ -22,6 +22,20 @@ pub fn verdict(stop: &Stop, singular: bool, subjects: &Subjects, layout: Layout)
             (Status::NotConverged, "the estimates did not settle".into())
         }
     }
+}
+
+/// The verdict on a fit of the stratum model alone.
+pub fn membership_verdict(fit: &LogitFit, subjects: &Subjects, layout: Layout) -> Verdict {
+    let first = layout.gammas().start;
+    let stop = match &fit.stop {
+        Stop::Diverged(terms) => Stop::Diverged(terms.iter().map(|term| first + term).collect()),
+        Stop::IterationLimit | Stop::Stalled if saturated(&fit.coefficients) => {
+            Stop::Diverged(layout.gammas().collect())
+        }
+        stop => stop.clone(),
+    };
+    let singular = fit.covariance.iter().any(|entry| entry.is_nan());
+    verdict(&stop, singular, subjects, layout)
 }
 
 fn divergence(indices: &[usize], subjects: &Subjects, layout: Layout) -> String {

@@ -6,7 +6,7 @@ use super::{
     logit::LogitFit,
     report::Fitted,
     subjects::{Columns, Subjects, combination, product},
-    verdict::{Verdict, saturated, verdict},
+    verdict::{Verdict, membership_verdict},
 };
 use crate::{
     FitError,
@@ -14,7 +14,6 @@ use crate::{
     numerics::{
         lanes::dot,
         linalg::{Matrix, Vector},
-        newton::Stop,
     },
 };
 
@@ -124,22 +123,7 @@ impl<'a> WeightedFit<'a> {
 
     /// The worse of the verdicts on β and γ.
     pub fn verdict(&self) -> Verdict {
-        let first = self.layout.gammas().start;
-        let stop = match &self.membership.stop {
-            Stop::Diverged(terms) => {
-                Stop::Diverged(terms.iter().map(|term| first + term).collect())
-            }
-            Stop::IterationLimit | Stop::Stalled if saturated(&self.membership.coefficients) => {
-                Stop::Diverged(self.layout.gammas().collect())
-            }
-            stop => stop.clone(),
-        };
-        let singular = self
-            .membership
-            .covariance
-            .iter()
-            .any(|entry| entry.is_nan());
-        let membership = verdict(&stop, singular, self.subjects, self.layout);
+        let membership = membership_verdict(self.membership, self.subjects, self.layout);
         if self.solution.status > membership.0 {
             (self.solution.status, self.solution.message.clone())
         } else {

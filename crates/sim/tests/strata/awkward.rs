@@ -90,6 +90,16 @@ fn a_covariate_that_separates_the_strata_is_named() {
 }
 
 #[test]
+fn imputed_strata_do_not_hide_a_separation_without_a_gap() {
+    let design = design(json!({}));
+    let mut data = design.sample(1).unwrap();
+    rewrite(&mut data, "w", "true_stratum", |w, s| w.abs() * (s - 1.5));
+    let fit = fit(&Imputation::default(), &*design, &data);
+    assert_eq!(fit.status, Status::Diverged);
+    assert!(fit.message.contains("separated by `w`"), "{}", fit.message);
+}
+
+#[test]
 fn on_whole_times_from_zero_the_sieve_is_breslows_fit_and_warns() {
     let design = design(json!({ "missing": { "proportion": 0 } }));
     let mut data = design.sample(7).unwrap();
