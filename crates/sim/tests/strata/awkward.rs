@@ -94,7 +94,7 @@ fn imputed_strata_do_not_hide_a_separation_without_a_gap() {
     let design = design(json!({}));
     let mut data = design.sample(1).unwrap();
     rewrite(&mut data, "w", "true_stratum", |w, s| w.abs() * (s - 1.5));
-    let fit = fit(&Imputation::default(), &*design, &data);
+    let fit = try_fit(&Imputation::default(), &*design, &data).unwrap();
     assert_eq!(fit.status, Status::Diverged);
     assert!(fit.message.contains("separated by `w`"), "{}", fit.message);
 }
