@@ -29,11 +29,7 @@ pub fn baseline_table(
     let strata = &sample.strata;
     let labels = strata.is_named().then(|| Column {
         name: "stratum".into(),
-        kind: ColumnKind::Text(
-            (0..strata.len())
-                .map(|code| strata.label(code, data))
-                .collect(),
-        ),
+        kind: ColumnKind::Text(strata.labels(data)),
         values: codes,
     });
     let at_zero = libm::exp(-at_centre);

@@ -75,10 +75,6 @@ impl Mcem {
         stochastic::check_tolerance(self.tolerance)
     }
 
-    fn check_effects(&self, effects: usize) -> Result<(), String> {
-        stochastic::check_effects(effects)
-    }
-
     fn iterate(&self, mut run: Run<'_, '_>, mut sweeps: usize) -> Solution {
         let size = run.position.parameters.len();
         if !run.burn_in(sweeps, None) {
@@ -134,8 +130,6 @@ impl Algorithm for Mcem {
         start: Position,
         trace: Trace<'_>,
     ) -> Result<Solution, FitError> {
-        self.check_effects(covariance.effects)
-            .map_err(FitError::Setup)?;
         let sweeps = 3 * stochastic::least_draws(problem.layout.clusters.len());
         let chains = Chains {
             sampler: Sampler::Independence,

@@ -77,17 +77,7 @@ impl Quadrature {
         }
     }
 
-    fn check_effects(&self, effects: usize) -> Result<(), String> {
-        if effects <= MOST_EFFECTS {
-            return Ok(());
-        }
-        Err(format!(
-            "`quadrature` takes at most {MOST_EFFECTS} random effects per cluster, and the formula has {effects}; use `saem`"
-        ))
-    }
-
     fn rules(&self, problem: &Problem<'_>, effects: usize) -> Result<Vec<usize>, FitError> {
-        self.check_effects(effects).map_err(FitError::Setup)?;
         let (points, most) = (
             |nodes: usize| nodes.pow(effects as u32),
             most_points(problem),
@@ -141,6 +131,15 @@ fn climb(
 }
 
 impl Algorithm for Quadrature {
+    fn check_effects(effects: usize) -> Result<(), String> {
+        if effects <= MOST_EFFECTS {
+            return Ok(());
+        }
+        Err(format!(
+            "`quadrature` takes at most {MOST_EFFECTS} random effects per cluster, and the formula has {effects}; use `saem`"
+        ))
+    }
+
     fn solve(
         &self,
         problem: &mut Problem<'_>,

@@ -154,10 +154,6 @@ impl Saem {
         }
         stochastic::check_tolerance(schedule.tolerance)
     }
-
-    fn check_effects(&self, effects: usize) -> Result<(), String> {
-        stochastic::check_effects(effects)
-    }
 }
 
 impl Algorithm for Saem {
@@ -168,8 +164,6 @@ impl Algorithm for Saem {
         start: Position,
         trace: Trace<'_>,
     ) -> Result<Solution, FitError> {
-        self.check_effects(covariance.effects)
-            .map_err(FitError::Setup)?;
         let schedule = self.schedule(problem.layout.clusters.len());
         let run = Run::new(problem, covariance, start, schedule.chains, trace);
         Ok(match self.algorithm {

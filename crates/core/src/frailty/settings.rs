@@ -176,7 +176,7 @@ pub(super) fn parameters(model: &Model, data: &Frame) -> Vec<Name> {
     names
 }
 
-/// Implements `Method` for settings with the shared fields, `check` and `check_effects`.
+/// Implements `Method` for an `Algorithm` with the shared fields and a `check`.
 macro_rules! frailty_method {
     ($settings:ident) => {
         impl crate::Method for $settings {
@@ -194,7 +194,7 @@ macro_rules! frailty_method {
                     formula,
                     design,
                 )?;
-                self.check_effects(super::settings::least_effects(&model))?;
+                Self::check_effects(super::settings::least_effects(&model))?;
                 Ok(model)
             }
 

@@ -33,6 +33,17 @@ pub(super) struct Solution {
 
 /// A way to the maximum of the marginal likelihood.
 pub(super) trait Algorithm {
+    /// Refuses more effects in a cluster than the algorithm can take.
+    fn check_effects(effects: usize) -> Result<(), String> {
+        const MOST_EFFECTS: usize = 20;
+        if effects > MOST_EFFECTS {
+            return Err(format!(
+                "a cluster may have {MOST_EFFECTS} random effects, and the formula has {effects}"
+            ));
+        }
+        Ok(())
+    }
+
     fn solve(
         &self,
         problem: &mut Problem<'_>,

@@ -8,19 +8,9 @@ use super::{
 };
 use crate::numerics::linalg::{Matrix, Vector, ascent_step, pseudo_variances};
 
-const MOST_EFFECTS: usize = 20;
 const MOST_DRAWS: usize = 4096;
 /// A chain cannot tell a variance below this many standard errors from 0.
 const RESOLUTION: f64 = 0.04;
-
-pub(super) fn check_effects(effects: usize) -> Result<(), String> {
-    if effects > MOST_EFFECTS {
-        return Err(format!(
-            "a cluster may have {MOST_EFFECTS} random effects, and the formula has {effects}"
-        ));
-    }
-    Ok(())
-}
 
 pub(super) fn check_draws(chains: usize, sweeps: usize) -> Result<(), String> {
     if !(1..=MOST_DRAWS).contains(&chains.saturating_mul(sweeps)) {

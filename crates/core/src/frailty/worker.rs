@@ -125,6 +125,7 @@ impl<A: Algorithm> Worker for FrailtyWorker<A> {
             parameters: units.start(without.at, &self.start)?,
         };
 
+        A::check_effects(covariance.effects).map_err(FitError::Setup)?;
         let (mut observer, mut iteration) = (task.observer.take(), 0);
         let mut trace = |hazard: &dyn Hazard, at: &[f64], loglik: f64| {
             if let Some(observer) = &mut observer {

@@ -58,7 +58,7 @@ pub fn parameters(model: &Model, data: &Frame) -> Vec<Name> {
     let mut labels = model.strata.clone();
     let (rows, mut strata) = (Vec::from_iter(0..data.rows() as u32), Grouping::default());
     if labels.is_empty() && strata.load(&model.formula.strata, data, &rows).is_ok() {
-        labels.extend((0..strata.len()).map(|k| strata.label(k, data)));
+        labels = strata.labels(data);
     }
     let terms = model
         .stratum_model

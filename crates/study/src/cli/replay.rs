@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use indexmap::IndexSet;
 use survmc_core::{Fit, Name, Observer};
 
+use super::simulate::DataSet;
 use crate::{
     Error, Exit, Registry, Result,
     plan::{Analysis, Overrides, Plan, Scenario},
@@ -27,14 +28,8 @@ const SHORT_TRACE: usize = 40;
 #[command(after_help = "Example:
   survmc replay configs/model4.toml --scenario 1 --replication 17 --method saem --plot trace.svg")]
 pub(super) struct Args {
-    /// The study file
-    study: PathBuf,
-    /// The scenario's number, as `survmc plan` lists it
-    #[arg(long, value_name = "S", default_value_t = 1)]
-    scenario: usize,
-    /// The replication's number, from 1
-    #[arg(long, value_name = "R", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
-    replication: u64,
+    #[command(flatten)]
+    data_set: DataSet,
     /// The method's name; by default the scenario's first
     #[arg(long, value_name = "M")]
     method: Option<String>,
@@ -66,11 +61,11 @@ impl Observer for Trace {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
-    let plan = Plan::load(&args.study, registry, &args.overrides)?;
-    let scenario = plan.scenario(args.scenario)?;
+    let plan = Plan::load(&args.data_set.study, registry, &args.overrides)?;
+    let scenario = plan.scenario(args.data_set.scenario)?;
     let analysis = choose(&plan, scenario, args.method.as_deref())?;
     let mut replicator = Replicator::new(&plan);
-    let about_data = replicator.generate(scenario, args.replication)?;
+    let about_data = replicator.generate(scenario, args.data_set.replication)?;
     let mut trace = Trace::default();
     let fit = replicator.fit(analysis, Some(&mut trace));
 
@@ -81,7 +76,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     }
     let rows = replicator.data().rows();
     let opening = [
-        format!("{scenario_line}, replication {}", args.replication),
+        format!("{scenario_line}, replication {}", args.data_set.replication),
         format!("Data:   {rows} rows{}", listed(&about_data)),
         format!(
             "Method: {} ({}), {}",

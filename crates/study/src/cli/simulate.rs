@@ -8,19 +8,26 @@ use crate::{
     replicate::{Replicator, note},
 };
 
+// Which data set of which study; `replay` takes it too.
+#[derive(Debug, clap::Args)]
+pub(super) struct DataSet {
+    /// The study file
+    pub study: PathBuf,
+    /// The scenario's number, as `survmc plan` lists it
+    #[arg(long, value_name = "S", default_value_t = 1)]
+    pub scenario: usize,
+    /// The replication's number, from 1
+    #[arg(long, value_name = "R", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    pub replication: u64,
+}
+
 /// Write the very data set that a replication saw
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   survmc simulate configs/model4.toml --scenario 1 --replication 17 --out data.csv")]
 pub(super) struct Args {
-    /// The study file
-    study: PathBuf,
-    /// The scenario's number, as `survmc plan` lists it
-    #[arg(long, value_name = "S", default_value_t = 1)]
-    scenario: usize,
-    /// The replication's number, from 1
-    #[arg(long, value_name = "R", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
-    replication: u64,
+    #[command(flatten)]
+    data_set: DataSet,
     /// The file to write: .csv, .tsv or .parquet
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -29,10 +36,13 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
-    data_file::check_output(&args.out, &args.study)?;
-    let plan = Plan::load(&args.study, registry, &args.overrides)?;
+    data_file::check_output(&args.out, &args.data_set.study)?;
+    let plan = Plan::load(&args.data_set.study, registry, &args.overrides)?;
     let mut replicator = Replicator::new(&plan);
-    replicator.generate(plan.scenario(args.scenario)?, args.replication)?;
+    replicator.generate(
+        plan.scenario(args.data_set.scenario)?,
+        args.data_set.replication,
+    )?;
     data_file::write(&args.out, replicator.data())?;
     note(format!(
         "Wrote {} rows to {}",
