@@ -37,7 +37,7 @@ pub(super) fn log_of_product(values: &[f64]) -> Option<f64> {
 }
 
 /// Adds `sign` times the columns' weighted cross-products to the lower triangle of `sums`.
-pub(super) fn add_cross_products(
+pub(crate) fn add_cross_products(
     sign: f64,
     weights: &[f64],
     columns: &[Vec<f64>],
