@@ -10,7 +10,9 @@ pub(crate) use pattern::Pattern;
 pub(crate) use report::{Estimates, Parameters, VarianceProfile};
 pub(crate) use small_sample::Correction;
 pub(crate) use variance::{PrecisionSums, VarianceCurve};
-pub(crate) use working::{Rows, Sensitivity, WorkingModel, centred, cross_products, lies_within};
+pub(crate) use working::{
+    Rows, Sensitivity, WorkingModel, centred, cross_products, lies_within, sums_by,
+};
 
 use crate::{
     Column, Frame, Name, Parameter,

@@ -217,7 +217,8 @@ pub(crate) fn lies_within(groups: &[u32], count: usize, others: &[u32]) -> bool 
     groups.iter().zip(others).all(is_home)
 }
 
-fn sums_by(values: impl Iterator<Item = f64>, groups: &[u32], count: usize) -> Vec<f64> {
+/// The sums of `values` in each of `count` groups.
+pub(crate) fn sums_by(values: impl Iterator<Item = f64>, groups: &[u32], count: usize) -> Vec<f64> {
     let mut sums = vec![0.0; count];
     groups
         .iter()

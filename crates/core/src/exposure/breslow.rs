@@ -113,7 +113,9 @@ impl Breslow {
         self.constant =
             lanes::sum(&self.events) - tied.map(|&events| events * libm::log(events)).sum::<f64>();
         self.spared = match ties {
-            Ties::Efron if self.sets.tied_events() => Spared::evenly(&self.sets, records),
+            Ties::Efron if self.sets.tied_events() && !records.gaps_have_slots => {
+                Spared::evenly(&self.sets, records)
+            }
             _ => Spared::default(),
         };
         self.exposures.wants_frailties = self.spared.are_coarse;

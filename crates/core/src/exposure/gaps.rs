@@ -1,10 +1,7 @@
 //! Under a parametric baseline, tied events that are known only to lie in the gap before their time.
 //! Equation (11).
 
-use super::{
-    Exposures, Records,
-    ties::{places, tied_times},
-};
+use super::{Exposures, Records, ties::places};
 use crate::{
     baseline::Form,
     numerics::{lanes, linalg::Matrix},
@@ -51,37 +48,16 @@ pub(super) fn log_hazard_between(
 }
 
 impl Gaps {
-    /// Shortens each tied event's record to its gap, and gives what came before a record of its own.
-    pub fn cut(records: &mut Records<'_>) -> Self {
-        let (sets, mut found) = (records.risk_sets(true), Self::default());
-        // Times that include 0 were not rounded up.
-        if sets.times.contains(&0.0) {
-            return found;
-        }
-        for time in tied_times(&sets) {
-            for sorted in sets.event_rows(time) {
-                let row = sets.order[sorted] as usize;
-                let from = if time > sets.entry[sorted] as usize {
-                    sets.times[time - 1]
-                } else {
-                    records.sample.start.get(row).copied().unwrap_or(0.0)
-                };
-                let (stratum, ends, events) = (
-                    records.strata[row] as usize,
-                    [from, sets.times[time]],
-                    records.rows.events[row],
-                );
-                found.gaps.push(Gap {
-                    stratum,
-                    ends,
-                    events,
-                });
-                found.records.push((row, events));
-                if from > records.rows.start(row as u32) {
-                    records.add_censored_copy(row, from);
-                    records.rows.start.to_mut()[row] = from;
-                }
-            }
+    /// Takes the events of `records` that lie in gaps from among their exact ones.
+    pub fn new(records: &mut Records<'_>) -> Self {
+        let (rows, mut found) = (&records.rows, Self::default());
+        for &row in &records.gaps {
+            found.gaps.push(Gap {
+                stratum: records.strata[row] as usize,
+                ends: [rows.start[row], rows.time[row]],
+                events: rows.events[row],
+            });
+            found.records.push((row, rows.events[row]));
         }
         found
             .gaps

@@ -26,6 +26,7 @@ pub use parametric::ParametricHazard;
 pub use records::Records;
 pub use report::baseline_names;
 pub use sums::ExpectedEvents;
+pub use ties::{TiedEvent, coarse_events};
 
 use crate::{
     Estimate, Frame, Task,

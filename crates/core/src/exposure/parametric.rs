@@ -6,6 +6,7 @@ use super::{
     ExpectedEvents, Exposures, HazardModel, Jumps, Moments, Records, Slopes,
     gaps::{Gaps, log_hazard_between},
     sums::Block,
+    ties::coarse_events,
 };
 use crate::{
     Baseline, Estimate, Fit, FitError, Frame, Task, Ties,
@@ -70,10 +71,10 @@ impl ParametricHazard {
         ties: Ties,
         fit: &mut Fit,
     ) -> Result<(), FitError> {
-        self.gaps = Gaps::default();
-        if ties == Ties::Efron && records.has_coarse_times() {
-            self.gaps = Gaps::cut(records);
+        if ties == Ties::Efron && !records.gaps_have_slots {
+            records.cut_gaps(&coarse_events(records.sample, true), &[]);
         }
+        self.gaps = Gaps::new(records);
         if let Some(details) = fit.details.as_mut().filter(|_| !self.gaps.is_empty()) {
             let note = "Many event times are tied, so each is taken to be rounded up from the gap \
 before it. `ties = \"breslow\"` takes them as exact.";
@@ -126,8 +127,8 @@ before it. `ties = \"breslow\"` takes them as exact.";
         self.sources.clear();
         self.sources
             .extend((0..records.sample.len()).chain(records.sources.iter().copied()));
-        self.exposures.wants_frailties = !self.gaps.is_empty();
-        if !self.gaps.is_empty() {
+        self.exposures.wants_frailties = !self.gaps.is_empty() && !records.gaps_have_slots;
+        if self.exposures.wants_frailties {
             self.gaps.place(&mut self.exposures, false);
         }
         let mut note = |prefix: String, form: &dyn Form| {
@@ -272,10 +273,10 @@ impl HazardModel for ParametricHazard {
     }
 
     fn place_ties(&mut self) -> bool {
-        if !self.gaps.is_empty() {
+        if self.exposures.wants_frailties {
             self.gaps.place(&mut self.exposures, true);
         }
-        !self.gaps.is_empty()
+        self.exposures.wants_frailties
     }
 
     fn differentiate(

@@ -18,6 +18,10 @@ pub struct Records<'a> {
     pub(super) entry_batches: usize,
     /// By record beyond the sample's rows: the row of which it is a part.
     pub(super) sources: Vec<usize>,
+    /// The records that have been cut down to a tied event's gap.
+    pub(super) gaps: Vec<usize>,
+    /// Whether each has a slot of its own, so that the integral over the effects allows for its ties.
+    pub(super) gaps_have_slots: bool,
 }
 
 impl<'a> Records<'a> {
@@ -55,6 +59,8 @@ impl<'a> Records<'a> {
             batches: batches.into(),
             entry_batches: 0,
             sources: Vec::new(),
+            gaps: Vec::new(),
+            gaps_have_slots: false,
         }
     }
 

@@ -5,6 +5,7 @@ use super::Records;
 use crate::{
     numerics::lanes,
     risk_sets::{FollowUp, RiskSets},
+    sample::Sample,
 };
 
 /// Past this chance of tying with a given other row at risk, taking tied times as exact shrinks a
@@ -17,11 +18,13 @@ const SMALL_HAZARD: f64 = 1e-4;
 /// A few ties in a small sample are no sign of rounding. That takes this share of the events to
 /// repeat the time of another.
 const ON_A_GRID: f64 = 2.0 / 3.0;
+/// When rows without start times enter, so that they are at risk of an event at time 0.
+const BEFORE_ZERO: f64 = -1.0;
 /// 2⁶⁴ over the golden ratio, whose multiples scatter evenly.
 const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The event times that have several events.
-pub(super) fn tied_times(sets: &RiskSets) -> Vec<usize> {
+fn tied_times(sets: &RiskSets) -> Vec<usize> {
     (0..sets.events.len())
         .filter(|&time| sets.events[time] > 1)
         .collect()
@@ -55,7 +58,7 @@ impl Spared {
         let are_coarse = if records.entry_batches == 0 {
             are_coarse(sets)
         } else {
-            are_coarse(&records.risk_sets(false))
+            are_coarse(&risk_sets(records.sample, false))
         };
         Self {
             times,
@@ -111,30 +114,97 @@ fn are_coarse(sets: &RiskSets) -> bool {
     chances.sum::<f64>() > COARSE * lanes::sum(&sets.event)
 }
 
-impl Records<'_> {
-    /// Those of the sample's own rows; with `pooled`, of all strata together.
-    pub(super) fn risk_sets(&self, pooled: bool) -> RiskSets {
-        let mut sets = RiskSets::default();
-        let mut rows = FollowUp::from(self.sample);
-        rows.strata.take_if(|_| pooled);
-        sets.arrange(rows);
-        sets
-    }
+/// With `pooled`, those of all strata together.
+fn risk_sets(sample: &Sample, pooled: bool) -> RiskSets {
+    let mut sets = RiskSets::default();
+    let mut rows = FollowUp::from(sample);
+    rows.strata.take_if(|_| pooled);
+    sets.arrange(rows);
+    sets
+}
 
-    /// Whether the times are coarse, and on a grid.
-    pub(super) fn has_coarse_times(&self) -> bool {
-        // Most data have too few repeats, and a bit for each hashed time shows that without a sort.
-        let (mut seen, mut repeats) = (vec![0u64; self.sample.len().next_power_of_two().max(2)], 0);
-        let shift = 64 - (64 * seen.len()).ilog2();
-        for (time, &status) in self.sample.time.iter().zip(&self.sample.status) {
-            let hash = (time.to_bits() ^ time.to_bits() >> 32).wrapping_mul(SCATTER) >> shift;
-            let (word, bit) = (
-                &mut seen[hash as usize / 64],
-                u64::from(status > 0.0) << (hash % 64),
-            );
-            repeats += usize::from(*word & bit != 0);
-            *word |= bit;
+/// The share of the events that repeat the time of another, or a hundredth more. A bit for each
+/// hashed time gives it without a sort.
+fn repeated_share(sample: &Sample) -> f64 {
+    let (mut seen, mut repeats) = (vec![0u64; sample.len().next_power_of_two().max(2)], 0);
+    let shift = 64 - (64 * seen.len()).ilog2();
+    for (time, &status) in sample.time.iter().zip(&sample.status) {
+        let hash = (time.to_bits() ^ time.to_bits() >> 32).wrapping_mul(SCATTER) >> shift;
+        let (word, bit) = (
+            &mut seen[hash as usize / 64],
+            u64::from(status > 0.0) << (hash % 64),
+        );
+        repeats += usize::from(*word & bit != 0);
+        *word |= bit;
+    }
+    repeats as f64 / sample.events as f64
+}
+
+/// An event that is known only to lie in the gap before its time.
+#[derive(Clone, Copy)]
+pub struct TiedEvent {
+    pub row: usize,
+    /// The event time before, or else the row's start.
+    pub(super) from: f64,
+    /// How far it is treated so, and not as lying at the gap's end.
+    pub tiedness: f64,
+}
+
+/// The tied events, if times are coarse. A parametric baseline also needs them to be on a grid.
+pub fn coarse_events(sample: &Sample, is_parametric: bool) -> Vec<TiedEvent> {
+    if repeated_share(sample) <= if is_parametric { ON_A_GRID } else { COARSE } {
+        return Vec::new();
+    }
+    let sets = risk_sets(sample, is_parametric);
+    // Times that include 0 were not rounded up, which matters only to a parametric baseline.
+    if !are_coarse(&sets) || (is_parametric && sets.times.contains(&0.0)) {
+        return Vec::new();
+    }
+    let origin = if is_parametric { 0.0 } else { BEFORE_ZERO };
+    let event = |time: usize, sorted: usize| {
+        let row = sets.order[sorted] as usize;
+        TiedEvent {
+            row,
+            from: match time > sets.entry[sorted] as usize {
+                true => sets.times[time - 1],
+                false => sample.start.get(row).copied().unwrap_or(origin),
+            },
+            tiedness: if is_parametric {
+                1.0
+            } else {
+                tiedness(&sets, time)
+            },
         }
-        repeats as f64 > ON_A_GRID * self.sample.events as f64 && are_coarse(&self.risk_sets(true))
+    };
+    let at = |time| sets.event_rows(time).map(move |sorted| event(time, sorted));
+    tied_times(&sets).into_iter().flat_map(at).collect()
+}
+
+impl Records<'_> {
+    /// Shortens each tied event's record to its gap, and gives what came before a record of its own.
+    /// The gaps move to `slots`, unless that is empty.
+    pub fn cut_gaps(&mut self, tied: &[TiedEvent], slots: &[u32]) {
+        let Some(origin) = tied
+            .iter()
+            .map(|event| event.from.min(0.0))
+            .reduce(f64::min)
+        else {
+            return;
+        };
+        self.rows
+            .start
+            .to_mut()
+            .resize(self.rows.time.len(), origin);
+        for &TiedEvent { row, from, .. } in tied {
+            if from > self.rows.start[row] {
+                self.add_censored_copy(row, from);
+                self.rows.start.to_mut()[row] = from;
+            }
+        }
+        self.gaps = tied.iter().map(|event| event.row).collect();
+        for (&row, &slot) in self.gaps.iter().zip(slots) {
+            self.slots.to_mut()[row] = slot;
+        }
+        self.gaps_have_slots = !slots.is_empty();
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 const FORMULA: &str = "Surv(start, time, status) ~ x + offset(shift) + (1 | cluster)";
 
 /// Times by halves. A third of the rows enter late, and none of them where another ends.
-fn data() -> Frame {
+pub fn data() -> Frame {
     let changes = json!({
         "baseline": {"weibull": {"rate": 0.2, "shape": 1.3}},
         "censoring": {"uniform": {"max": 5}}, "var": {"intercept": 1.0},
@@ -86,7 +86,7 @@ fn loglik(
 }
 
 /// Both laws with both meanings of late entry, added to `settings`.
-fn variants(settings: Value) -> impl Iterator<Item = Value> {
+pub fn variants(settings: Value) -> impl Iterator<Item = Value> {
     let pairs =
         ["gamma", "lognormal"].map(|law| ["truncation", "ignorable"].map(|entry| (law, entry)));
     pairs.into_iter().flatten().map(move |(law, entry)| {
@@ -96,7 +96,7 @@ fn variants(settings: Value) -> impl Iterator<Item = Value> {
     })
 }
 
-fn values(fit: &Fit) -> Vec<f64> {
+pub fn values(fit: &Fit) -> Vec<f64> {
     fit.estimates.iter().map(|found| found.estimate).collect()
 }
 
@@ -251,43 +251,6 @@ fn chains_agree_with_quadrature() {
                 }
             }
         }
-    }
-}
-
-#[test]
-fn the_rule_for_ties_leaves_untied_data_alone() {
-    for baseline in ["unspecified", "weibull"] {
-        let [efron, breslow] = ["efron", "breslow"].map(|ties| {
-            let settings = json!({"baseline": baseline, "ties": ties});
-            values(&fit(
-                "quadrature",
-                &settings,
-                "Surv(exact, status) ~ x + (1 | cluster)",
-                &data(),
-            ))
-        });
-        assert_eq!(efron, breslow);
-    }
-}
-
-#[test]
-fn very_coarse_times_give_nearly_the_fit_of_the_exact_ones() {
-    let changes = json!({
-    "baseline": {"exponential": {"rate": 0.3}}, "censoring": {"administrative": {"end": 5}}, "var": {"intercept": 0.4},
-    });
-    let data = data_sets(400, 30, changes).next().unwrap();
-    for baseline in ["unspecified", "weibull", "spline"] {
-        let settings = json!({"baseline": baseline});
-        let [exact, coarse] = ["time", "ceiling(time)"].map(|time| {
-            values(&fit(
-                "quadrature",
-                &settings,
-                &format!("Surv({time}, status) ~ x + (1 | cluster)"),
-                &data,
-            ))
-        });
-        // Efron's rule falls short by 0.035 in each.
-        approx::assert_abs_diff_eq!(coarse[..2], exact[..2], epsilon = 0.018);
     }
 }
 

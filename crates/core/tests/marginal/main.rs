@@ -2,6 +2,7 @@
 
 mod baselines;
 mod brute_force;
+mod coarse_times;
 mod few_clusters;
 mod invariance;
 #[path = "../model4/mod.rs"]

@@ -2,7 +2,7 @@
 
 use libm::{exp, log};
 use serde_json::json;
-use survmc_core::{Column, Frame};
+use survmc_core::{Column, Frame, methods::cox::Cox};
 
 use crate::{
     brute_force::{assert_is_maximum, estimates_and_steps},
@@ -51,7 +51,7 @@ fn partial_likelihoods(
 /// Late entry, tied times, and two strata in each cluster.
 fn trial(clusters: usize, size: usize) -> Frame {
     let covariates = json!({"x": {"bernoulli": {}}, "age": {"normal": {}}});
-    let changes = json!({"covariates": covariates, "var": {"intercept": 0.5, "x": 2, "age": 1}});
+    let changes = json!({"covariates": covariates, "censoring": "none", "var": {"intercept": 0.5, "x": 2, "age": 1}});
     let data = data_sets(clusters, size, changes).next().unwrap();
     let mut data = change_column(&data, "time", |_, time| (2.0 * time).ceil());
     let time = data.values("time").unwrap().to_vec();
@@ -65,7 +65,8 @@ fn trial(clusters: usize, size: usize) -> Frame {
     data
 }
 
-/// The log-likelihood of a fit has a constant for its ties, which `loglik` lacks.
+/// The log-likelihood of a fit has a constant for its ties, which `loglik` lacks. With no row censored,
+/// the number of events cannot depend on the effects, and the estimates are the maximum itself.
 fn assert_maximises(
     settings: serde_json::Value,
     effects: &str,
@@ -175,4 +176,62 @@ fn every_way_to_write_it_recovers_the_variance() {
             .to_string()
             .contains("absorbs the random effect `intercept`")
     );
+}
+
+#[test]
+fn centres_with_more_events_do_not_pull_the_coefficient_their_way() {
+    // The maximum itself is about 0.1 too high here, which is over six standard errors.
+    let changes = json!({
+        "baseline": {"exponential": {"rate": 0.1}}, "censoring": {"administrative": {"end": 1}},
+        "beta": {"x": -0.4}, "var": {"intercept": 0.25, "x": 0.3},
+    });
+    let data = data_sets(16_000, 20, changes).next().unwrap();
+    let [plain, recoded] = ["x", "I(2027 - x)"].map(|x| {
+        let formula = format!("{x} + strata(cluster) + (0 + {x} | cluster)");
+        fit("quadrature", &json!({}), &formula, &data)
+            .estimates
+            .remove(0)
+    });
+    assert!(
+        (plain.estimate + 0.4).abs() < 3.0 * plain.se && plain.se < 0.02,
+        "{plain:?}"
+    );
+    assert!(
+        (plain.estimate + recoded.estimate).abs() < 0.01 * plain.se,
+        "{recoded:?}"
+    );
+}
+
+#[test]
+fn a_level_for_each_centre_is_fitted_after_the_comparisons_within_them() {
+    let changes = json!({"censoring": "none", "var": {"intercept": 0.3, "x": 0.6}});
+    let data = data_sets(30, 24, changes).next().unwrap();
+    let [strata, levels] = ["strata", "factor"].map(|term| {
+        let formula = format!("x + {term}(cluster) + (0 + x | cluster)");
+        wald_fit("quadrature", &json!({}), &formula, &data)
+    });
+    for expected in &strata.estimates {
+        let found = levels.estimate(&expected.name).unwrap();
+        assert!(
+            (found.estimate - expected.estimate).abs() < 0.02 * expected.se,
+            "{found:?} {expected:?}"
+        );
+        assert!(
+            (found.se / expected.se - 1.0).abs() < 0.02,
+            "{found:?} {expected:?}"
+        );
+    }
+    // Centred slopes hardly touch the levels.
+    let plain = survmc_core::fit(&Cox::default(), "x + factor(cluster)", &data).unwrap();
+    for expected in &plain.estimates[1..] {
+        let found = levels.estimate(&expected.name).unwrap();
+        assert!(
+            (found.estimate - expected.estimate).abs() < expected.se,
+            "{found:?} {expected:?}"
+        );
+        assert!(
+            (found.se / expected.se - 1.0).abs() < 0.1,
+            "{found:?} {expected:?}"
+        );
+    }
 }

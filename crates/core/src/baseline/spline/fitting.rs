@@ -26,6 +26,8 @@ const SHAPE_BY_SPREAD: f64 = 1.1;
 /// have no maximum. This share of a subject, who survives from time 0 to the first knot, gives it
 /// one, and hardly moves a maximum that is there already.
 const ANCHOR: f64 = 0.01;
+/// Coarse times show H at only a few points, and a larger constant in it usually fits those as well.
+const COARSE_ANCHOR: f64 = 1.0;
 
 /// The line before the first knot, the stretch between two knots, or the line after the last.
 #[derive(Default)]
@@ -48,7 +50,7 @@ struct ControlPoints {
     event_sums: Vec<f64>,
     /// The sum of the events' log times.
     log_times: f64,
-    /// [`ANCHOR`], or 0.
+    /// [`ANCHOR`], [`COARSE_ANCHOR`] or 0.
     anchor: f64,
 }
 
@@ -296,7 +298,11 @@ pub(in crate::baseline) fn strata(
             .sum::<i64>()
             <= 0
         {
-            form.anchor = ANCHOR;
+            form.anchor = if rows.exact_events.is_empty() {
+                ANCHOR
+            } else {
+                COARSE_ANCHOR
+            };
         }
         let mut spells = form.spells(rows, &log_times, members);
 

@@ -4,7 +4,9 @@ use super::{
     covariance::Covariance,
     effects::{Integral, Integration},
     estimands::Uncertain,
+    informative_size::SizeBias,
     likelihood::{Likelihood, Problem},
+    own_baselines::OwnBaseline,
     profile::Profiler,
     restriction::Working,
     solution::{Position, Solution, small_columns},
@@ -13,7 +15,10 @@ use super::{
 use crate::{
     Fit, Frame, Inference, Name, Parameter, Status, Task,
     effects::{Correction, Estimates, cluster_effects},
-    numerics::linalg::{Matrix, inverse},
+    numerics::{
+        lanes,
+        linalg::{Matrix, inverse},
+    },
 };
 
 /// Within a few times an algorithm's resolution of 0, the curvature in a column of L is mostly the
@@ -25,8 +30,7 @@ pub(super) struct Report<'a, 't> {
     pub task: &'a Task<'t>,
     pub units: &'a Units<'a>,
     pub inference: Inference,
-    /// Whether the effects' covariates were centred in each cluster.
-    pub is_centred: bool,
+    pub own_baseline: Option<OwnBaseline>,
     pub loglik_without_effects: f64,
 }
 
@@ -66,7 +70,7 @@ impl Report<'_, '_> {
             .iter()
             .for_each(|&entry| solution.position.parameters[entry] = 0.0);
         let at = &solution.position.parameters;
-        let Some((errors, flat)) = inverted else {
+        let Some((mut errors, flat)) = inverted else {
             let estimates = self.units.points(problem.hazard, at, self.task);
             let message =
                 "the information matrix is singular: the data do not determine every parameter"
@@ -81,14 +85,42 @@ impl Report<'_, '_> {
         let Units {
             reported, sample, ..
         } = self.units;
-        let values = self.units.values(at);
+        let mut values = self.units.values(at);
         // At 0, the curvature in a pivot is twice the slope in the variance.
         let fall = |(&pivot, &variance): (&usize, &f64)| {
             f64::from(variance == 0.0) * solution.information[(fixed + pivot, fixed + pivot)] / 2.0
         };
         let entries = &values[reported.coefficients..];
         let falls: Vec<_> = covariance.pivots.iter().zip(entries).map(fall).collect();
-        let (correction, working_size) = self.correction(problem, at, &falls).unzip();
+        let is_small_sample = self.inference != Inference::Wald;
+        let working =
+            (is_small_sample || self.own_baseline.is_some()).then(|| Working::new(problem));
+        let coefficients = reported.coefficients;
+        let size_bias = self.own_baseline.and(working.as_ref()).and_then(|working| {
+            let top = (
+                &at[..coefficients],
+                &errors,
+                &covariance.factor(&at[fixed..]),
+            );
+            let means = self.moments(problem, &solution).means;
+            SizeBias::new(
+                sample,
+                &problem.layout.clusters,
+                &working.model,
+                top,
+                &means,
+            )
+        });
+        let likelihood_errors = errors.clone();
+        if let Some(SizeBias { bias, covariance }) = &size_bias {
+            lanes::add_scaled(&mut values[..coefficients], -1.0, bias.as_slice());
+            let mut own = errors.view_mut((0, 0), covariance.shape());
+            own += covariance;
+        }
+        let (correction, working_size) = working
+            .filter(|_| is_small_sample)
+            .and_then(|working| self.correction(working, problem, at, &falls))
+            .unzip();
         let mut found = Estimates {
             correction,
             covariance: self.units.covariance_of_values(at, &errors),
@@ -114,7 +146,7 @@ impl Report<'_, '_> {
             wants_intervals: !self.task.estimates_only,
             falls: &falls,
             solution: &solution,
-            errors: &errors,
+            errors: &likelihood_errors,
             loglik_without_effects: without_effects,
         };
         reported.report(self.task, &found, &mut profiler, &mut fit);
@@ -124,6 +156,7 @@ impl Report<'_, '_> {
         if let Some(details) = &mut fit.details {
             details.cluster_effects = Some(self.predict(problem, &solution));
         }
+        solution.position.parameters[..coefficients].copy_from_slice(&found.values[..coefficients]);
         if problem.partial.take().is_some() && (wants_curves || self.task.details) {
             // The baselines that are likeliest at these estimates.
             let Position {
@@ -139,7 +172,7 @@ impl Report<'_, '_> {
             likelihood.evaluate(problem, parameters);
             *log_jumps = likelihood.jumps.moved(1.0, parameters);
         }
-        if wants_curves && self.is_centred {
+        if wants_curves && self.own_baseline == Some(OwnBaseline::Level) {
             fit.message = "with a level for each cluster and a random slope there are no marginal curves; use `strata()` with an unspecified baseline, or a random intercept".into();
         } else if wants_curves {
             let fitted = Uncertain {
@@ -165,19 +198,16 @@ impl Report<'_, '_> {
         fit
     }
 
-    /// It needs the problem as the algorithm left it. Also gives the working model's number of fixed
-    /// parameters.
+    /// Also gives the working model's number of fixed parameters.
     fn correction(
         &self,
-        problem: &mut Problem<'_>,
+        mut working: Working,
+        problem: &Problem<'_>,
         at: &[f64],
         falls: &[f64],
     ) -> Option<(Correction, usize)> {
-        if self.inference == Inference::Wald {
-            return None;
-        }
         let (covariance, reml) = (&self.units.covariance, problem.restricted_by.is_some());
-        let (mut working, at) = (Working::new(problem), &at[problem.fixed..]);
+        let at = &at[problem.fixed..];
         let Covariance { pattern, basis, .. } = covariance;
         if covariance.is_rebased() {
             working.rebase(basis);
@@ -216,13 +246,9 @@ impl Report<'_, '_> {
             .collect()
     }
 
-    /// [`Details::cluster_effects`](crate::Details::cluster_effects).
-    fn predict(&self, problem: &mut Problem<'_>, solution: &Solution) -> Frame {
-        let (sample, covariance, position) = (
-            self.units.sample,
-            &self.units.covariance,
-            &solution.position,
-        );
+    /// With the effects' moments given the data.
+    fn moments(&self, problem: &mut Problem<'_>, solution: &Solution) -> Integral {
+        let (covariance, position) = (&self.units.covariance, &solution.position);
         let integration = match solution.follow_up.0 {
             Integration::Nodes(nodes) => Integration::Nodes(nodes.max(3)),
             other => other,
@@ -230,12 +256,15 @@ impl Report<'_, '_> {
         let mut likelihood = Likelihood::marginal(problem, covariance, integration, Vec::new());
         likelihood.integral.wants_moments = true;
         likelihood.integrate(problem, &position.parameters, position.log_jumps.clone());
-        let (
-            layout,
-            Integral {
-                means, products, ..
-            },
-        ) = (problem.layout, &likelihood.integral);
+        likelihood.integral
+    }
+
+    /// [`Details::cluster_effects`](crate::Details::cluster_effects).
+    fn predict(&self, problem: &mut Problem<'_>, solution: &Solution) -> Frame {
+        let Integral {
+            means, products, ..
+        } = self.moments(problem, solution);
+        let (sample, layout) = (self.units.sample, problem.layout);
         let mut lanes = vec![0; layout.clusters.len()];
         (0..)
             .zip(&layout.clusters)

@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use crate::{
     FitError,
-    effects::lies_within,
+    effects::{lies_within, sums_by},
+    exposure::TiedEvent,
     numerics::{
         lanes::{self, LANES},
         sort::Sorter,
@@ -29,6 +30,8 @@ pub(super) struct Layout {
     pub events: Vec<f64>,
     /// By effect and slot: z.
     pub design: Vec<Vec<f64>>,
+    /// By slot: the [`TiedEvent::tiedness`] of a gap that has it. Empty if no gap has a slot.
+    pub tiedness: Vec<f64>,
     /// The most groups in any cluster.
     pub most_groups: usize,
     /// How many of each cluster's groups are landmarks, at most.
@@ -52,6 +55,7 @@ const NEGLIGIBLE_SKEW: f64 = 0.01;
 impl Layout {
     pub fn arrange(&mut self, sample: &Sample) -> Result<(), FitError> {
         self.outer_effect = None;
+        self.tiedness.clear();
         let [second] = &sample.further_terms[..] else {
             self.place(sample, &sample.clusters, sample.effects.columns());
             return Ok(());
@@ -91,24 +95,7 @@ impl Layout {
             self.slots[row] = counts[cluster] - 1;
         }
 
-        // Clusters of like size share a batch, so that few slots stay empty.
-        self.clusters.clear();
-        self.clusters.extend(0..counts.len() as u32);
-        self.clusters
-            .sort_by_key(|&cluster| std::cmp::Reverse(counts[cluster as usize]));
-        self.most_groups = counts[self.clusters[0] as usize] as usize;
-        self.batches.clear();
-        let (mut first_slot, mut end) = (vec![0; counts.len()], 0);
-        for batch in self.clusters.chunks(LANES) {
-            batch
-                .iter()
-                .zip(end..)
-                .for_each(|(&cluster, slot)| first_slot[cluster as usize] = slot);
-            let start = end;
-            end += LANES * counts[batch[0] as usize] as usize;
-            self.batches.push(start..end);
-        }
-
+        let (first_slot, end) = self.make_batches(&counts);
         self.events = vec![0.0; end];
         self.design = vec![vec![0.0; end]; design.len()];
         let landmarks = landmarks(design.len());
@@ -141,6 +128,72 @@ impl Layout {
                 self.landmarks = 0;
             }
         }
+    }
+
+    /// For clusters with these numbers of groups. Returns each one's first slot, and the end of all.
+    fn make_batches(&mut self, counts: &[u32]) -> (Vec<usize>, usize) {
+        // Clusters of like size share a batch, so that few slots stay empty.
+        self.clusters.clear();
+        self.clusters.extend(0..counts.len() as u32);
+        self.clusters
+            .sort_by_key(|&cluster| std::cmp::Reverse(counts[cluster as usize]));
+        self.most_groups = counts[self.clusters[0] as usize] as usize;
+        self.batches.clear();
+        let (mut first_slot, mut end) = (vec![0; counts.len()], 0);
+        for batch in self.clusters.chunks(LANES) {
+            batch
+                .iter()
+                .zip(end..)
+                .for_each(|(&cluster, slot)| first_slot[cluster as usize] = slot);
+            let start = end;
+            end += LANES * counts[batch[0] as usize] as usize;
+            self.batches.push(start..end);
+        }
+        (first_slot, end)
+    }
+
+    /// Gives the gap of each tied event a slot, after those of its cluster's groups, which keep the
+    /// events. Returns those slots.
+    pub fn add_gaps(&mut self, sample: &Sample, tied: &[TiedEvent]) -> Vec<u32> {
+        if tied.is_empty() {
+            return Vec::new();
+        }
+        let (lanes, codes) = (self.lanes(), &sample.clusters.codes);
+        let group = |&slot: &u32| {
+            let batch = &self.batches[lanes[slot as usize] as usize / LANES];
+            ((slot as usize - batch.start) / LANES) as u32
+        };
+        // By row, and then by gap: its row and its number in the cluster.
+        let mut places: Vec<(usize, u32)> = self.slots.iter().map(group).enumerate().collect();
+        let mut counts = vec![0; self.clusters.len()];
+        for (&code, &(_, group)) in codes.iter().zip(&places) {
+            counts[code as usize] = counts[code as usize].max(group + 1);
+        }
+        for &TiedEvent { row, .. } in tied {
+            let count = &mut counts[codes[row] as usize];
+            places.push((row, *count));
+            *count += 1;
+        }
+        let (first_slot, end) = self.make_batches(&counts);
+        let slot = |&(row, number): &(usize, u32)| {
+            first_slot[codes[row] as usize] as u32 + LANES as u32 * number
+        };
+        self.slots = places.iter().map(slot).collect();
+        self.design = vec![vec![0.0; end]; self.design.len()];
+        for (by_slot, by_row) in self.design.iter_mut().zip(sample.effects.columns()) {
+            for (&slot, &(row, _)) in self.slots.iter().zip(&places) {
+                by_slot[slot as usize] = by_row[row];
+            }
+        }
+        let gaps = self.slots.split_off(sample.len());
+        self.events = sums_by(sample.status.iter().copied(), &self.slots, end);
+        self.tiedness = sums_by(tied.iter().map(|event| event.tiedness), &gaps, end);
+        self.landmarks = landmarks(self.design.len()).min(self.most_groups);
+        gaps
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        !self.tiedness.is_empty()
     }
 
     /// An order of the rows in which equal design rows are neighbours.

@@ -5,6 +5,7 @@
 use super::{
     covariance::Covariance,
     effects::{Integral, Integration, Integrator},
+    gaps,
     layout::Layout,
     restriction::Working,
 };
@@ -12,7 +13,7 @@ use crate::{
     FrailtyLaw,
     exposure::{HazardModel, Jumps},
     numerics::{
-        linalg::{Matrix, Vector, ascent_step},
+        linalg::{Matrix, Vector},
         newton::{Maximum, Newton, Objective},
         stream::Stream,
     },
@@ -59,7 +60,7 @@ impl Problem<'_> {
     }
 
     /// Turns to the partial likelihood that `integrator` integrates. Returns its maximum without the
-    /// effects, which is one short step from the coefficients `near` it.
+    /// effects, from the coefficients `near` it.
     pub fn use_partial_likelihood(
         &mut self,
         mut integrator: Box<dyn Integrator>,
@@ -71,14 +72,20 @@ impl Problem<'_> {
         integrator.use_integration(Integration::Nodes(3));
         let (mut at, mut integral) = (near.to_vec(), Integral::default());
         at.resize(self.fixed + covariance.entries.len(), 0.0);
-        integrator.integrate(self.layout, &[], &at, &mut integral);
+        let mut objective = |beta: &[f64], gradient: &mut Vector, information: &mut Matrix| {
+            at[..beta.len()].copy_from_slice(beta);
+            integrator.integrate(self.layout, &[], &at, &mut integral);
+            gradient.copy_from(&integral.gradient.rows(0, beta.len()));
+            information.copy_from(&integral.information.view((0, 0), information.shape()));
+            integral.loglik
+        };
+        let newton = Newton {
+            tolerance: CONCAVE_TOLERANCE,
+            ..Newton::default()
+        };
+        let top = newton.maximise(&mut objective, near.to_vec());
         self.partial = Some(integrator);
-        let gradient = integral.gradient.rows(0, self.fixed).into_owned();
-        let step = ascent_step(
-            &integral.information.resize(self.fixed, self.fixed, 0.0),
-            &gradient,
-        );
-        integral.loglik + step.map_or(0.0, |(step, _)| step.dot(&gradient) / 2.0)
+        top.value
     }
 }
 
@@ -160,6 +167,9 @@ impl<'a> Likelihood<'a> {
                 let events = problem.hazard.expose(fixed, &log_jumps);
                 let exposures = problem.hazard.exposures();
                 match self.known {
+                    Some(_) if layout.has_gaps() => {
+                        gaps::without_effects(layout, exposures, integral)
+                    }
                     Some(weights) => integral.condition_on(weights, layout, exposures),
                     None => problem
                         .integrator

@@ -5,13 +5,16 @@
 //! out, `likelihood` joins the two, an algorithm climbs it, and `inference` reports.
 //! `docs/methods/marginal.md` and `docs/methods/saem.md` have the derivations.
 
+mod coarse_gamma;
 mod confirmation;
 mod covariance;
 mod effects;
 mod estimands;
 mod gamma;
+mod gaps;
 mod gaussian;
 mod inference;
+mod informative_size;
 mod layout;
 mod likelihood;
 mod mcem;

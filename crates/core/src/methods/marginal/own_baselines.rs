@@ -1,17 +1,26 @@
 //! Models that give each cluster a baseline of its own, beside a random slope.
 //!
 //! The full likelihood then has parameters in proportion to the clusters, and its Σ is far too
-//! small. "A baseline for each cluster" in `docs/methods/marginal.md` has the two remedies.
+//! small. "A baseline for each cluster" in `docs/methods/marginal.md` has the remedies.
 
-use super::layout::Layout;
+use super::{
+    covariance::Covariance,
+    layout::Layout,
+    likelihood::{CONCAVE_TOLERANCE, Likelihood, Problem},
+    solution::Solution,
+};
 use crate::{
     Baseline, FitError, Model,
     effects::{centred, lies_within},
+    numerics::linalg::cholesky,
     sample::{Grouping, Sample},
 };
 
 /// A cluster that expects fewer events than this has had its level held at −∞, and has no column.
 const NO_EXPOSURE: f64 = 1e-4;
+
+/// The levels start near their best, and Newton's method needs about three steps.
+const MOST_STEPS: usize = 30;
 
 /// What each cluster has of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,6 +99,93 @@ impl OwnBaseline {
         }
         let jumps = stratified && model.baseline == Baseline::Unspecified;
         Ok(Some(if jumps { Self::Jumps } else { Self::Level }))
+    }
+
+    /// The comparisons that are free of it, if they can stand for the data. Rows with start times may
+    /// never be at risk together, as a subject's recurrent events are not.
+    pub fn comparisons(self, sample: &Sample) -> Option<WithinClusters<'_>> {
+        let Sample {
+            strata, clusters, ..
+        } = sample;
+        if self == Self::Level && !sample.start.is_empty() {
+            return None;
+        }
+        let nests = |inner: &Grouping, outer: &Grouping| {
+            lies_within(&inner.codes, inner.len(), &outer.codes)
+        };
+        let strata = match nests(strata, clusters) {
+            true => strata,
+            false => nests(clusters, strata).then_some(clusters)?,
+        };
+        let varies = |&k: &usize| !is_constant_within(strata, &sample.fixed.columns()[k]);
+        Some(WithinClusters {
+            sample,
+            strata,
+            coefficients: (0..sample.fixed.len()).filter(varies).collect(),
+        })
+    }
+}
+
+/// A partial likelihood that compares only rows of the same cluster.
+pub(super) struct WithinClusters<'a> {
+    pub sample: &'a Sample,
+    /// Each lies within one cluster.
+    pub strata: &'a Grouping,
+    /// Those whose covariates vary within the strata.
+    pub coefficients: Vec<usize>,
+}
+
+impl WithinClusters<'_> {
+    /// Completes the partial likelihood's `solution` with the parameters that cancel from it, at the
+    /// full likelihood's best for the others. Returns that likelihood's value, if there are any.
+    pub fn fit_levels(
+        &self,
+        problem: &mut Problem<'_>,
+        covariance: &Covariance,
+        solution: &mut Solution,
+    ) -> Option<f64> {
+        let (position, size) = (&mut solution.position, solution.information.nrows());
+        let is_level = |k: &usize| *k < problem.fixed && !self.coefficients.contains(k);
+        let (levels, others): (Vec<usize>, Vec<usize>) = (0..size).partition(is_level);
+        if levels.is_empty() || solution.trouble.is_some() {
+            return None;
+        }
+        let (partial, jumps) = (problem.partial.take(), position.log_jumps.clone());
+        let mut full = Likelihood::marginal(problem, covariance, solution.follow_up.0, jumps);
+        let mut loglik = None;
+        for _ in 0..MOST_STEPS {
+            let (value, found) = full.evaluate(problem, &position.parameters);
+            let rows = found.information.select_rows(&levels);
+            let Some(factor) = cholesky(&rows.select_columns(&levels)) else {
+                break;
+            };
+            let gradient = found.gradient.select_rows(&levels);
+            let step = factor.solve(&gradient);
+            let share = 1.0 / step.amax().max(1.0);
+            levels
+                .iter()
+                .zip(&step)
+                .for_each(|(&k, step)| position.parameters[k] += share * step);
+            if step.dot(&gradient) < CONCAVE_TOLERANCE * CONCAVE_TOLERANCE {
+                // The information under which the others keep the errors of the partial likelihood.
+                let own =
+                    std::mem::replace(&mut solution.information, rows.tr_mul(&factor.solve(&rows)));
+                for (&j, &k) in others
+                    .iter()
+                    .flat_map(|j| others.iter().map(move |k| (j, k)))
+                {
+                    solution.information[(j, k)] += own[(j, k)];
+                }
+                loglik = Some(value);
+                break;
+            }
+        }
+        position.log_jumps = full.jumps.moved(1.0, &position.parameters);
+        problem.partial = partial;
+        if loglik.is_none() {
+            solution.trouble = Some("the clusters' levels did not settle".into());
+        }
+        loglik
     }
 }
 

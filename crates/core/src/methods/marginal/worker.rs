@@ -1,6 +1,7 @@
 //! The steps of a fit that do not depend on the algorithm.
 
 use super::{
+    coarse_gamma::coarse_gamma,
     effects::Integrator,
     gamma::Gamma,
     gaussian::{gaussian, nested, partial},
@@ -15,14 +16,18 @@ use super::{
     units::Units,
 };
 use crate::{
-    Baseline, Fit, FitError, FrailtyLaw, Task, Worker,
-    exposure::{Breslow, HazardModel, ParametricHazard, Records, truncated_rows},
+    Baseline, Fit, FitError, FrailtyLaw, Task, Ties, Worker,
+    exposure::{Breslow, HazardModel, ParametricHazard, Records, coarse_events, truncated_rows},
     non_finite::NonFinite,
     numerics::{linalg::cholesky, newton::Stop, stream::Stream},
     risk_sets::PartialLikelihood,
     sample::{MissingStrata, Sample},
     verdict,
 };
+
+/// Where gaps have no slots, how often coarse events are placed in them and the fit is repeated. Each
+/// time takes off about two thirds of what is left of their bias.
+const PLACINGS: usize = 3;
 
 struct FrailtyWorker<A> {
     algorithm: A,
@@ -69,7 +74,6 @@ impl<A: Algorithm> Worker for FrailtyWorker<A> {
             )));
         }
         A::check_effects(sample.effects.len()).map_err(FitError::Setup)?;
-        self.layout.arrange(sample)?;
         let (mut non_finite, mut limits) = (NonFinite::default(), Vec::new());
         let mut outcome = self.fit_sample(task)?;
         if outcome.is_err() {
@@ -96,11 +100,20 @@ impl<A: Algorithm> Worker for FrailtyWorker<A> {
 impl<A: Algorithm> FrailtyWorker<A> {
     /// The inner error is a fit that has no finite maximum even without its effects.
     fn fit_sample(&mut self, task: &mut Task<'_>) -> Result<Result<Fit, Fit>, FitError> {
-        let (sample, layout) = (&self.sample, &self.layout);
-        let mut fit = sample.empty_fit(task.details);
+        let sample = &self.sample;
+        self.layout.arrange(sample)?;
+        // Nested integrals and the printed algorithm know only the Poisson form.
+        let takes_gaps = self.layout.outer_effect.is_none() && !self.algorithm.is_as_printed();
+        let tied = match takes_gaps && self.settings.ties == Ties::Efron {
+            true => coarse_events(sample, task.model.baseline != Baseline::Unspecified),
+            false => Vec::new(),
+        };
+        let gap_slots = self.layout.add_gaps(sample, &tied);
+        let (layout, mut fit) = (&self.layout, sample.empty_fit(task.details));
         let mut records = Records::new(sample, &layout.slots, &layout.batches);
         let late = truncated_rows(task.model, sample)?;
         records.condition_on_entry(&late);
+        records.cut_gaps(&tied, &gap_slots);
         let hazard: &mut dyn HazardModel = if task.model.baseline == Baseline::Unspecified {
             self.breslow.load(&records, self.settings.ties);
             &mut self.breslow
@@ -111,20 +124,22 @@ impl<A: Algorithm> FrailtyWorker<A> {
         };
         let (parameters, log_jumps) = hazard.start();
         let law = task.model.frailty.unwrap_or(FrailtyLaw::Lognormal);
-        let another = || layout.outer_effect.map_or_else(gaussian, nested);
-        let mut two_levels = layout.outer_effect.map(nested);
-        let mut integrator: &mut dyn Integrator = match (law, &mut two_levels) {
-            (FrailtyLaw::Gamma, _) => &mut self.gamma,
-            (_, Some(two_levels)) => &mut **two_levels,
-            (_, None) => &mut *self.gaussian,
+        let special = || match law {
+            FrailtyLaw::Gamma => layout.has_gaps().then(coarse_gamma),
+            _ => layout.outer_effect.map(nested),
+        };
+        let mut own_integrator = special();
+        let mut integrator: &mut dyn Integrator = match (&mut own_integrator, law) {
+            (Some(special), _) => &mut **special,
+            (_, FrailtyLaw::Gamma) => &mut self.gamma,
+            _ => &mut *self.gaussian,
         };
         let (is_truncated, mut truncated) = (!late.is_empty(), None);
         if is_truncated {
-            let until_entry = if law == FrailtyLaw::Gamma {
-                Box::new(Gamma::new())
-            } else {
-                another()
-            };
+            let until_entry = special().unwrap_or_else(|| match law {
+                FrailtyLaw::Gamma => Box::new(Gamma::new()),
+                _ => gaussian(),
+            });
             integrator = truncated.insert(Truncated::new(integrator, until_entry));
         }
         let centred;
@@ -166,11 +181,12 @@ impl<A: Algorithm> FrailtyWorker<A> {
         problem
             .integrator
             .begin(problem.layout, problem.stream.split());
-        if own == Some(OwnBaseline::Jumps) {
+        let within = own.and_then(|own| own.comparisons(sample));
+        if let Some(within) = &within {
             if is_truncated {
                 return Err(FitError::Data("when each cluster has its own unspecified baseline, nothing shows its survival before entry; set `late_entry = \"ignorable\"`".into()));
             }
-            let integrator = partial(sample, layout, self.settings.ties);
+            let integrator = partial(within, layout, self.settings.ties);
             without.value =
                 problem.use_partial_likelihood(integrator, &units.covariance, &without.at);
         }
@@ -201,12 +217,13 @@ impl<A: Algorithm> FrailtyWorker<A> {
             })
         };
         let mut solution = solve(&mut problem, start, 0);
-        if let Ok(first) = &solution
-            && first.trouble.is_none()
-            && problem.partial.is_none()
-            && problem.hazard.place_ties()
-        {
-            solution = solve(&mut problem, first.position.clone(), first.iterations);
+        for _ in 0..PLACINGS {
+            if let Ok(last) = &solution
+                && last.trouble.is_none()
+                && problem.hazard.place_ties()
+            {
+                solution = solve(&mut problem, last.position.clone(), last.iterations);
+            }
         }
         if let Ok(ordinary) = &solution
             && ordinary.trouble.is_none()
@@ -216,13 +233,18 @@ impl<A: Algorithm> FrailtyWorker<A> {
             solution = solve(&mut problem, ordinary.position.clone(), ordinary.iterations);
         }
         task.observer = observer;
+        let mut solution = solution?;
+        let with_levels = within
+            .and_then(|within| within.fit_levels(&mut problem, &units.covariance, &mut solution));
         let report = Report {
             inference: task.inference(self.settings.inference),
             task,
             units: &units,
-            is_centred: own == Some(OwnBaseline::Level),
+            own_baseline: own,
             loglik_without_effects: without.value,
         };
-        Ok(Ok(report.complete(fit, &mut problem, solution?)))
+        let mut fit = report.complete(fit, &mut problem, solution);
+        fit.loglik = with_levels.or(fit.loglik);
+        Ok(Ok(fit))
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The effects are b = L·u with u standard normal, so η = z̃·u with z̃ = Lᵀz, and the logarithm of
 //! the integrand is h(u) = Σ(dη − A·exp η) − |u|²/2: (2) of `docs/methods/marginal.md`.
+//! A gap has a [`SlotTerm`] in place of −A·exp η, and then that term's `weight` stands for exp η.
 
 use std::ops::Range;
 
@@ -9,7 +10,10 @@ use super::{
     points::WeightedPoints,
     table::{Table, dot, kernel, multiply},
 };
-use crate::{methods::marginal::layout::Layout, numerics::lanes::*};
+use crate::{
+    methods::marginal::{gaps::SlotTerm, layout::Layout},
+    numerics::lanes::*,
+};
 
 /// From far above the mode a step lowers η by only 1, so this allows exposures up to e²⁰⁰.
 pub(super) const MOST_STEPS: usize = 200;
@@ -46,6 +50,12 @@ pub(super) struct Integrand<S: Simd> {
     pub mode: Table<S>,
     /// exp η at the mode.
     pub risk: Table<S>,
+    /// The terms' `rise` and `bend` there, in two rows.
+    pub rises: Table<S>,
+    /// Empty if there is no gap.
+    tiedness: Table<S>,
+    /// If there is: the terms' `rise` and `variance`, by group and point.
+    by_point: [Table<S>; 2],
     /// C⁻¹, where C·Cᵀ is −∇²h at the mode.
     pub whitener: Table<S>,
     spares: [Table<S>; 6],
@@ -67,6 +77,9 @@ impl<S: Simd> Integrand<S> {
             event_loadings: Table::new(simd),
             mode: Table::new(simd),
             risk: Table::new(simd),
+            rises: Table::new(simd),
+            tiedness: Table::new(simd),
+            by_point: Table::spares(simd),
             whitener: Table::new(simd),
             spares: Table::spares(simd),
         }
@@ -81,12 +94,23 @@ impl<S: Simd> Integrand<S> {
         self.factor.width
     }
 
+    /// The terms' `rise` and `variance` at the points that were last evaluated, if there are gaps.
+    pub fn gap_terms(&self) -> Option<&[Table<S>; 2]> {
+        (self.tiedness.rows > 0).then_some(&self.by_point)
+    }
+
     #[inline(never)]
     pub fn load(&mut self, layout: &Layout, exposure: &[f64], slots: Range<usize>) {
         kernel!(self.simd, {
             let (effects, groups) = (layout.design.len(), slots.len() / LANES);
             self.exposure.load(1, groups, &exposure[slots.clone()]);
             self.events.load(1, groups, &layout.events[slots.clone()]);
+            match layout.has_gaps() {
+                true => self
+                    .tiedness
+                    .load(1, groups, &layout.tiedness[slots.clone()]),
+                false => self.tiedness.reshape(0, 0),
+            }
             let [given, ..] = &mut self.spares;
             given.reshape(effects, groups);
             for (effect, values) in layout.design.iter().enumerate() {
@@ -104,14 +128,17 @@ impl<S: Simd> Integrand<S> {
 
     /// From the points' `standard`, fills their `latent`, `risk` and `density`.
     #[inline(never)]
-    pub fn evaluate(&self, points: &mut WeightedPoints<S>) {
+    pub fn evaluate(&mut self, points: &mut WeightedPoints<S>) {
         points.place_about(&self.mode, &self.whitener);
         kernel!(self.simd, {
             points
                 .risk
                 .transposed_product(&self.loadings, &points.latent);
             points.risk.exp();
-            points.density.product(&self.exposure, &points.risk);
+            match self.gap_terms() {
+                None => points.density.product(&self.exposure, &points.risk),
+                Some(_) => self.evaluate_gaps(points),
+            }
             for k in 0..self.rank() {
                 let events = self.event_loadings[(k, 0)];
                 for (density, &u) in points
@@ -127,6 +154,25 @@ impl<S: Simd> Integrand<S> {
         });
     }
 
+    /// From exp η in the points' `risk`, puts the weights there and minus the terms' sum in `density`.
+    #[inline(always)]
+    fn evaluate_gaps(&mut self, points: &mut WeightedPoints<S>) {
+        let (groups, count, [rises, variances]) = (self.groups(), points.len(), &mut self.by_point);
+        points.density.zeros(1, count);
+        rises.reshape(groups, count);
+        variances.reshape(groups, count);
+        for group in 0..groups {
+            let (exposure, tiedness) = (self.exposure[(0, group)], self.tiedness[(0, group)]);
+            for point in 0..count {
+                let at = (group, point);
+                let term = SlotTerm::new(exposure, tiedness, points.risk[at]);
+                points.density[(0, point)] -= term.value;
+                (points.risk[at], rises[at], variances[at]) =
+                    (term.weight, term.rise, term.variance);
+            }
+        }
+    }
+
     /// Newton's method from `start`, which receives the mode, until no step is longer than
     /// `tolerance` standard deviations.
     #[inline(never)]
@@ -140,9 +186,18 @@ impl<S: Simd> Integrand<S> {
             for iteration in 1..=MOST_STEPS {
                 self.risk.transposed_product(&self.mode, &self.loadings);
                 self.risk.exp();
+                self.rises.reshape(2, self.risk.width);
+                for (group, risk) in self.risk.cells_mut().iter_mut().enumerate() {
+                    let mut rises = [*risk; 2];
+                    if let Some(&tiedness) = self.tiedness.cells().get(group) {
+                        let term = SlotTerm::new(self.exposure[(0, group)], tiedness, *risk);
+                        (*risk, rises) = (term.weight, [term.rise, term.bend]);
+                    }
+                    [self.rises[(0, group)], self.rises[(1, group)]] = rises;
+                }
                 for k in 0..rank {
                     let exposed = self.exposed_loadings.row(k);
-                    multiply(expected.row_mut(k), exposed, self.risk.cells());
+                    multiply(expected.row_mut(k), exposed, self.rises.row(0));
                     let sum = dot(simd, exposed, self.risk.cells());
                     slope[(k, 0)] = self.event_loadings[(k, 0)] - sum - self.mode[(k, 0)];
                 }

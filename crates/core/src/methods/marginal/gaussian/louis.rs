@@ -22,7 +22,10 @@ const ROUNDING: [f64; 2] = [1e-8, 1e-14];
 pub(super) struct Louis<S: Simd> {
     /// How many groups are landmarks, at most.
     pub landmarks: usize,
-    /// By group: the averages of exp η times 1, each u, and each product of two.
+    /// By group: the average of exp η, and that of a gap's `variance`.
+    means: Table<S>,
+    variances: Table<S>,
+    /// By group: the averages of its derivative by η times 1, each u, and each product of two.
     moments: Table<S>,
     /// The complete information between each entry of L and each exposure.
     cross: Table<S>,
@@ -60,6 +63,8 @@ impl<S: Simd> Louis<S> {
     pub fn new(simd: S) -> Self {
         Self {
             landmarks: 0,
+            means: Table::new(simd),
+            variances: Table::new(simd),
             moments: Table::new(simd),
             cross: Table::new(simd),
             whitener: Table::new(simd),
@@ -110,7 +115,15 @@ impl<S: Simd> Louis<S> {
                     multiply(products, weighted_latent.row(k), points.latent.row(l));
                 }
             }
-            self.moments.inner(basis, &points.risk);
+            self.means.inner(&points.weights, &points.risk);
+            self.variances.reshape(0, 0);
+            match integrand.gap_terms() {
+                None => self.moments.inner(basis, &points.risk),
+                Some([rises, variances]) => {
+                    self.moments.inner(basis, rises);
+                    self.variances.inner(&points.weights, variances);
+                }
+            }
             self.cross.reshape(entries.len(), integrand.groups());
             for (entry, &(effect, k)) in entries.iter().enumerate() {
                 let cross = self.cross.row_mut(entry);
@@ -198,7 +211,7 @@ impl<S: Simd> Louis<S> {
                 at_mode,
                 ..,
             ] = &mut self.spares;
-            expected_loadings.weighted(&integrand.exposed_loadings, risk);
+            expected_loadings.weighted(&integrand.exposed_loadings, integrand.rises.row(0));
             coupling.inner(expected_loadings, &integrand.design);
             gradients.reshape(rank, entries.len());
             for (entry, &(effect, k)) in entries.iter().enumerate() {
@@ -307,12 +320,12 @@ impl<S: Simd> Louis<S> {
             let marks = covariance.rows - count;
             pivot_reciprocals.reshape(1, marks);
             for group in 0..integrand.groups() {
-                let (slot, column, mean) = (
-                    start + group * LANES,
-                    count + group,
-                    self.moments[(0, group)],
-                );
+                let (slot, column, mean) =
+                    (start + group * LANES, count + group, self.means[(0, group)]);
                 store(mean, &mut integral.plain_weights, slot);
+                if let Some(&variance) = self.variances.cells().get(group) {
+                    store(variance, &mut integral.variances, slot);
+                }
                 for (entry, cross) in integral.cross.iter_mut().enumerate() {
                     let observed = self.cross[(entry, group)] - covariance[(entry, column)];
                     store(observed, cross, slot);

@@ -29,6 +29,7 @@ use super::{
     covariance::Covariance,
     effects::{Integral, Integration, Integrator},
     layout::Layout,
+    own_baselines::WithinClusters,
 };
 use crate::{
     numerics::{
@@ -36,7 +37,6 @@ use crate::{
         stream::Stream,
     },
     risk_sets::Ties,
-    sample::Sample,
 };
 
 /// Fewer nodes cannot see the fourth moments that the information needs.
@@ -103,7 +103,7 @@ struct Gaussian<S: Simd> {
     modes: Vec<f64>,
     /// By batch, entry, chain and lane.
     states: Vec<f64>,
-    /// For one effect, two, and so on; the last serves any more.
+    /// For one effect, two, and so on; the last serves any more, and gaps.
     conditionals: Vec<Box<dyn Conditional<S>>>,
     points: WeightedPoints<S>,
     /// The finer rule that gives the information of a coarse one.
@@ -120,12 +120,15 @@ pub(super) fn gaussian() -> Box<dyn Integrator> {
     ]))
 }
 
-/// For the partial likelihood of a sample each of whose strata lies within one cluster. It ignores
-/// the exposures, and its parameters are β and then L.
-pub(super) fn partial(sample: &Sample, layout: &Layout, ties: Ties) -> Box<dyn Integrator> {
+/// For the partial likelihood. It ignores the exposures, and its parameters are β and then L.
+pub(super) fn partial(
+    within: &WithinClusters<'_>,
+    layout: &Layout,
+    ties: Ties,
+) -> Box<dyn Integrator> {
     crate::vectorised!(simd => {
-        let batches = RiskSteps::batches(simd, sample, layout, ties);
-        Gaussian::boxed(simd, vec![Box::new(Partial::new(simd, batches))])
+        let batches = RiskSteps::batches(simd, within, layout, ties);
+        Gaussian::boxed(simd, vec![Box::new(Partial::new(simd, batches, within.coefficients.clone()))])
     })
 }
 
@@ -199,7 +202,12 @@ impl<S: Simd> Integrator for Gaussian<S> {
         parameters: &[f64],
         integral: &mut Integral,
     ) {
-        let chosen = self.covariance.pivots.len().min(self.conditionals.len()) - 1;
+        let needed = if layout.has_gaps() {
+            usize::MAX
+        } else {
+            self.covariance.pivots.len()
+        };
+        let chosen = needed.min(self.conditionals.len()) - 1;
         let (conditional, points) = (&mut *self.conditionals[chosen], &mut self.points);
         conditional.prepare(layout, &self.covariance, parameters, integral);
         let factor = self
@@ -262,7 +270,7 @@ mod tests {
         effects::Pattern,
         methods::marginal::effects::{Chains, Sampler},
         numerics::linalg::Matrix,
-        sample::MissingStrata,
+        sample::{MissingStrata, Sample},
     };
 
     #[test]

@@ -26,6 +26,10 @@ pub(super) struct Partial<S: Simd> {
     simd: S,
     batches: Vec<RiskSteps<S>>,
     sweep: Sweep<S>,
+    /// The coefficients that have a column. The likelihood says nothing of the others.
+    coefficients: Vec<usize>,
+    /// By parameter here: its place among all.
+    places: Vec<usize>,
     /// The entries of L, with their rows counted among the columns.
     entries: Vec<(usize, usize)>,
     /// L, with a row of zeros for each x.
@@ -48,8 +52,10 @@ pub(super) struct Partial<S: Simd> {
 }
 
 impl<S: Simd> Partial<S> {
-    pub fn new(simd: S, batches: Vec<RiskSteps<S>>) -> Self {
+    pub fn new(simd: S, batches: Vec<RiskSteps<S>>, coefficients: Vec<usize>) -> Self {
         Self {
+            coefficients,
+            places: Vec::new(),
             simd,
             batches,
             sweep: Sweep::new(simd),
@@ -167,8 +173,16 @@ impl<S: Simd> Conditional<S> for Partial<S> {
         parameters: &[f64],
         integral: &mut Integral,
     ) {
-        let (beta, random) = parameters.split_at(parameters.len() - covariance.entries.len());
+        let (fixed, random) = parameters.split_at(parameters.len() - covariance.entries.len());
+        let beta: Vec<f64> = self.coefficients.iter().map(|&k| fixed[k]).collect();
+        self.places.clone_from(&self.coefficients);
+        self.places.extend(fixed.len()..parameters.len());
         integral.reset(layout, parameters.len(), 0);
+        // A unit of information holds the others where they are.
+        integral.information.fill_diagonal(1.0);
+        self.places
+            .iter()
+            .for_each(|&place| integral.information[(place, place)] = 0.0);
         let among_columns = |&(effect, k): &(usize, usize)| (beta.len() + effect, k);
         self.entries = covariance.entries.iter().map(among_columns).collect();
         let factor = covariance.working_factor(random);
@@ -178,7 +192,7 @@ impl<S: Simd> Conditional<S> for Partial<S> {
         basis
             .view_mut((beta.len(), beta.len()), (effects, effects))
             .copy_from(&covariance.basis);
-        self.sweep.prepare(beta, &basis);
+        self.sweep.prepare(&beta, &basis);
     }
 
     fn centre(&mut self, _: &Layout, _: &[f64], number: usize, start: &mut [f64], tolerance: f64) {
@@ -232,8 +246,8 @@ impl<S: Simd> Conditional<S> for Partial<S> {
             for (parameter, &entry) in (self.sweep.coefficients()..).zip(&self.entries) {
                 change[(parameter, 0)] += directions[entry] * 2.0;
             }
-            for (parameter, sum) in integral.gradient.iter_mut().enumerate() {
-                *sum += total(
+            for (parameter, &place) in self.places.iter().enumerate() {
+                integral.gradient[place] += total(
                     dot(simd, points.weights.cells(), self.scores.row(parameter))
                         - change[(parameter, 0)],
                 );
@@ -301,8 +315,10 @@ impl<S: Simd> Conditional<S> for Partial<S> {
             product.inner(weighted_scores, &self.scores);
             self.complete
                 .add(-points.covariance_correction(sampled), product);
-            for (sum, &cell) in integral.information.iter_mut().zip(self.complete.cells()) {
-                *sum += total(cell);
+            for (row, &column) in self.places.iter().enumerate() {
+                for (&place, &cell) in self.places.iter().zip(self.complete.row(row)) {
+                    integral.information[(place, column)] += total(cell);
+                }
             }
         });
     }

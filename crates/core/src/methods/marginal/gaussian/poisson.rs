@@ -1,4 +1,4 @@
-//! The full likelihood, which given the exposures has the form of a Poisson one.
+//! The full likelihood, which given the exposures has the form of a Poisson one, but for its gaps.
 
 use super::{
     Conditional, integrand::Integrand, louis::Louis, points::WeightedPoints, score::Score,
@@ -45,6 +45,7 @@ impl<S: Simd> Conditional<S> for Poisson<S> {
             parameters.len(),
             covariance.pivots.len() + self.louis.landmarks,
         );
+        integral.variances.resize(layout.tiedness.len(), 0.0);
         self.integrand.basis.repeat(&covariance.basis);
         self.integrand
             .factor

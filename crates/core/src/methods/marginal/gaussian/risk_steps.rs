@@ -5,10 +5,10 @@
 use super::table::{Table, dot, kernel, multiply};
 use crate::{
     effects::centred,
-    methods::marginal::layout::Layout,
+    methods::marginal::{layout::Layout, own_baselines::WithinClusters},
     numerics::{lanes::*, linalg::Matrix},
-    risk_sets::{RiskSets, Ties},
-    sample::Sample,
+    risk_sets::{FollowUp, RiskSets, Ties},
+    sample::{Grouping, Sample},
 };
 
 #[derive(Clone, Copy)]
@@ -26,9 +26,12 @@ struct Step {
 }
 
 /// The steps of each cluster.
-fn steps(sample: &Sample, ties: Ties) -> Vec<Vec<Step>> {
+fn steps(sample: &Sample, strata: &Grouping, ties: Ties) -> Vec<Vec<Step>> {
     let mut sets = RiskSets::default();
-    sets.arrange(sample.into());
+    sets.arrange(FollowUp {
+        strata: Some((&strata.codes, strata.len())),
+        ..sample.into()
+    });
     let mut clusters = vec![Vec::new(); sample.clusters.len()];
     for stratum in sets
         .strata
@@ -92,18 +95,20 @@ const EVENTS: usize = 4;
 const LEFT_OUT: usize = 5;
 
 impl<S: Simd> RiskSteps<S> {
-    /// For a sample each of whose strata lies within one cluster.
-    pub fn batches(simd: S, sample: &Sample, layout: &Layout, ties: Ties) -> Vec<Self> {
+    pub fn batches(simd: S, within: &WithinClusters<'_>, layout: &Layout, ties: Ties) -> Vec<Self> {
+        let WithinClusters {
+            sample,
+            strata,
+            coefficients,
+        } = within;
         let (ones, mut offset) = (vec![1.0; sample.len()], sample.offset.clone());
         offset.resize(sample.len(), 0.0);
-        let given = sample
-            .fixed
-            .columns()
+        let given = coefficients
             .iter()
+            .map(|&k| &sample.fixed.columns()[k])
             .chain(sample.effects.columns())
             .chain([&offset]);
-        let centre =
-            |column: &Vec<f64>| centred(column, &ones, &sample.strata.codes, sample.strata.len());
+        let centre = |column: &Vec<f64>| centred(column, &ones, &strata.codes, strata.len());
         let columns: Vec<_> = given.map(centre).collect();
         let mut event_sums = Matrix::zeros(sample.clusters.len(), columns.len());
         for (k, column) in columns.iter().enumerate() {
@@ -113,7 +118,7 @@ impl<S: Simd> RiskSteps<S> {
                 event_sums[(cluster as usize, k)] += status * value;
             }
         }
-        let steps = steps(sample, ties);
+        let steps = steps(sample, strata, ties);
         let batch = |clusters: &[u32]| {
             let own = || {
                 clusters

@@ -81,11 +81,12 @@ impl<S: Simd> Score<S> {
                 loadings,
                 whitener,
                 risk,
+                rises,
                 mode,
                 ..
             } = integrand;
             let (simd, rank, groups) = (integrand.simd, integrand.rank(), integrand.groups());
-            // N, N·z̃, z̃ᵀN·z̃ and that times exp η; H·a and a; a·z̃; the bracket of (7).
+            // N, N·z̃, z̃ᵀN·z̃ times exp η; H·a and a; a·z̃; the bracket of (7).
             let [
                 curvature_adjoint,
                 adjoint_loadings,
@@ -99,18 +100,17 @@ impl<S: Simd> Score<S> {
             points.curvature_adjoint(&self.slopes, whitener, curvature_adjoint);
             let weights = points.weights.cells();
             adjoint_loadings.product(curvature_adjoint, loadings);
-            forms.reshape(2, groups);
+            forms.reshape(1, groups);
             for group in 0..groups {
                 let mut form = splat(simd, 0.0);
                 for k in 0..rank {
                     form += loadings[(k, group)] * adjoint_loadings[(k, group)];
                 }
-                forms[(0, group)] = form;
-                forms[(1, group)] = form * risk[(0, group)];
+                forms[(0, group)] = form * rises[(1, group)];
             }
             mode_slope.reshape(rank, 1);
             for k in 0..rank {
-                let through_curvature = dot(simd, forms.row(1), integrand.exposed_loadings.row(k));
+                let through_curvature = dot(simd, forms.cells(), integrand.exposed_loadings.row(k));
                 mode_slope[(k, 0)] = dot(simd, weights, self.slopes.row(k)) - through_curvature;
             }
             whitened.product(whitener, mode_slope);
@@ -118,15 +118,15 @@ impl<S: Simd> Score<S> {
             through_mode.transposed_product(mode_adjoint, loadings);
             following.reshape(rank, groups);
             for group in 0..groups {
-                let correction = forms[(0, group)] + through_mode[(0, group)];
-                let weight =
-                    dot(simd, weights, points.risk.row(group)) + risk[(0, group)] * correction;
+                let (exposure, rise) = (integrand.exposure[(0, group)], rises[(0, group)]);
+                let correction = forms[(0, group)] + through_mode[(0, group)] * rise;
+                let weight = dot(simd, weights, points.risk.row(group)) + correction;
                 store(weight, &mut integral.weights, start + group * LANES);
-                let expected = integrand.exposure[(0, group)] * risk[(0, group)];
-                let residual = integrand.events[(0, group)] - expected;
+                let residual = integrand.events[(0, group)] - exposure * risk[(0, group)];
                 for k in 0..rank {
-                    let moved = correction * mode[(k, 0)] + adjoint_loadings[(k, group)] * 2.0;
-                    following[(k, group)] = residual * mode_adjoint[(k, 0)] - expected * moved;
+                    let moved =
+                        correction * mode[(k, 0)] + adjoint_loadings[(k, group)] * rise * 2.0;
+                    following[(k, group)] = residual * mode_adjoint[(k, 0)] - exposure * moved;
                 }
             }
             for (entry, &(effect, k)) in entries.iter().enumerate() {
