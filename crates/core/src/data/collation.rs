@@ -3,6 +3,8 @@
 //! It follows the Unicode collation algorithm (UTS #10) in ICU's root order: spaces and marks,
 //! then digits, then letters. Accents settle only ties, and then case, with small letters first.
 
+use std::iter;
+
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 /// Marks in their order. Any other comes where `\0` stands.
@@ -23,28 +25,52 @@ fn spelled_out(letter: char) -> Option<&'static str> {
     })
 }
 
-/// Texts sort as their keys do.
+/// Texts sort as their keys do. A key has the letters, then the accents, then the capitals, and a
+/// 0 ends each part.
 pub(crate) fn sort_key(text: &str) -> impl Ord + '_ {
-    let (mut letters, mut accents, mut capitals) = (Vec::new(), Vec::new(), Vec::new());
+    /// Enough for any character.
+    const LETTER_BITS: u32 = 21;
+    let weight = |letter: char| {
+        let place = match letter.is_alphanumeric() {
+            true => None,
+            false => MARKS.find(letter).or(MARKS.find('\0')),
+        };
+        (1 + place.unwrap_or(MARKS.len()) as u32) << LETTER_BITS | letter as u32
+    };
+    let mut key = Vec::with_capacity(3 * text.len() + 2);
+    if text.is_ascii() {
+        key.extend(
+            text.chars()
+                .map(|letter| weight(letter.to_ascii_lowercase())),
+        );
+        key.extend(
+            iter::once(0)
+                .chain(iter::repeat_n(1, text.len()))
+                .chain([0]),
+        );
+        key.extend(
+            text.bytes()
+                .map(|byte| u32::from(byte.is_ascii_uppercase())),
+        );
+        return (key, text);
+    }
+    let (mut accents, mut capitals) = (Vec::new(), Vec::new());
     for character in text.nfkd() {
         let small = character.to_lowercase().next().unwrap_or(character);
         let mut buffer = [0; 4];
         let spelling = spelled_out(small).unwrap_or_else(|| small.encode_utf8(&mut buffer));
         for letter in spelling.chars() {
             if is_combining_mark(letter) {
-                accents.push(1 + ACCENTS.find(letter).unwrap_or(letter as usize));
+                accents.push(2 + ACCENTS.find(letter).unwrap_or(letter as usize) as u32);
                 continue;
             }
-            let place = match letter.is_alphanumeric() {
-                true => None,
-                false => MARKS.find(letter).or(MARKS.find('\0')),
-            };
-            letters.push((place.unwrap_or(usize::MAX), letter));
-            accents.push(0);
-            capitals.push(small != character);
+            key.push(weight(letter));
+            accents.push(1);
+            capitals.push(u32::from(small != character));
         }
     }
-    (letters, accents, capitals, text)
+    key.extend(iter::once(0).chain(accents).chain([0]).chain(capitals));
+    (key, text)
 }
 
 #[cfg(test)]

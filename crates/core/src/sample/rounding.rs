@@ -1,6 +1,6 @@
 //! Times that are equal but for rounding, such as 0.1 + 0.2 and 0.3.
 
-use crate::{Frame, formula::Response};
+use crate::{Frame, formula::Response, numerics::sort::Sorter};
 
 /// The square root of the machine epsilon, as in R's `aeqSurv`.
 const TOLERANCE: f64 = 1.0 / (1 << 26) as f64;
@@ -14,7 +14,7 @@ const TOLERANCE: f64 = 1.0 / (1 << 26) as f64;
 /// time (or, next to 0, under 1.5e-12 of the mean).
 ///
 /// This is for real data. Simulated times are exact, and two that are close are still distinct.
-pub fn tie_rounded_times(data: &mut Frame, response: &Response) -> usize {
+pub(crate) fn tie_rounded_times(data: &mut Frame, response: &Response) -> usize {
     let is_time = |name: &String| {
         response
             .start
@@ -33,10 +33,12 @@ pub(super) fn tie_rounded<'a>(times: impl Iterator<Item = &'a mut f64>) -> usize
     let mut cells: Vec<&mut f64> = times
         .filter(|time| time.is_finite() && **time >= 0.0)
         .collect();
-    let mut distinct: Vec<f64> = cells.iter().map(|time| **time).collect();
-    distinct.sort_unstable_by(f64::total_cmp);
-    distinct.dedup();
-    let mean = distinct.iter().sum::<f64>() / distinct.len() as f64;
+    let (times, mut order) = (Vec::from_iter(cells.iter().map(|time| **time)), Vec::new());
+    Sorter::default().order(&times, &mut order);
+    let sorted = Vec::from_iter(order.iter().map(|&cell| times[cell as usize]));
+    let distinct = sorted.chunk_by(|a, b| a == b).map(|equal| equal[0]);
+    let (sum, count) = distinct.fold((0.0, 0.0), |(sum, count), time| (sum + time, count + 1.0));
+    let mean = sum / count;
 
     let is_rounding = |earlier: f64, later: f64| {
         let scale = if earlier == 0.0 {
@@ -46,16 +48,12 @@ pub(super) fn tie_rounded<'a>(times: impl Iterator<Item = &'a mut f64>) -> usize
         };
         later - earlier <= TOLERANCE * scale
     };
-    let runs = distinct.chunk_by(|&earlier, &later| is_rounding(earlier, later));
-    let kept: Vec<f64> = runs.map(|run| run[0]).collect();
-    if kept.len() == distinct.len() {
-        return 0;
-    }
-    let mut changed = 0;
-    for time in &mut cells {
-        let tied = kept[kept.partition_point(|kept| kept <= time) - 1];
-        changed += usize::from(tied != **time);
-        **time = tied;
+    let (mut changed, mut order) = (0, order.into_iter());
+    for run in sorted.chunk_by(|&earlier, &later| is_rounding(earlier, later)) {
+        for (_, cell) in run.iter().zip(&mut order).filter(|at| *at.0 != run[0]) {
+            *cells[cell as usize] = run[0];
+            changed += 1;
+        }
     }
     changed
 }

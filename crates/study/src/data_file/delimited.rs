@@ -123,7 +123,7 @@ fn find_table<'a>(
         .map(|column| plain_name(&column.name))
         .collect();
     let mut best: Option<(_, Vec<String>, Split<'_>)> = None;
-    for &separator in options
+    'search: for &separator in options
         .separator
         .as_ref()
         .map_or(&SEPARATORS[..], std::slice::from_ref)
@@ -150,6 +150,10 @@ fn find_table<'a>(
                         ..split
                     },
                 ));
+            }
+            // Nothing can beat a first row that has every name.
+            if rank == (names.len().max(1), true, 0, Reverse(start)) {
+                break 'search;
             }
         }
     }

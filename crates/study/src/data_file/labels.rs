@@ -34,14 +34,14 @@ pub(super) fn settle(
         ));
     }
     let numeric = words.iter().all(|word| number(word).is_some());
-    let mut labels = IndexSet::new();
+    let mut labels = IndexSet::with_capacity(words.len());
     let positions: Vec<usize> = words
         .iter()
         .map(|word| labels.insert_full(spelling(word, numeric && !exact)).0)
         .collect();
     let labels: Vec<String> = labels.into_iter().collect();
 
-    let mut seen = HashMap::new();
+    let mut seen = HashMap::with_capacity(labels.len());
     let twins = labels.iter().enumerate().find_map(|(position, label)| {
         let key = number(label)
             .filter(|_| numeric)
@@ -109,6 +109,9 @@ fn spelling(word: &str, numeric: bool) -> String {
 
 /// A label without what typing or pasting changes: case, width, spacing, curly marks, a full stop.
 fn gist(label: &str) -> String {
+    if label.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return label.trim_end_matches('.').to_ascii_lowercase();
+    }
     let letters = label
         .trim_end_matches('.')
         .nfkc()

@@ -19,23 +19,26 @@ pub(super) fn read(path: &Path, wanted: &[Wanted], options: &ReadOptions) -> Res
         .iter()
         .map(|&(_, position)| header[position].as_str())
         .collect();
-    let stored = parquet::read_columns(path, &names)?;
+    let mut stored = parquet::read_columns(path, &names)?;
     let options = &ReadOptions {
         na: Some(options.na.clone().unwrap_or_default()),
         ..options.clone()
     };
-    let read = |(&(wanted, _), name): (&(&Wanted, _), &str)| {
-        let found = stored.iter().find(|(column, _)| column.name == name);
+    let read = |(at, &(wanted, _)): (usize, &(&Wanted, _))| {
+        let name = names[at];
+        let found = stored.iter_mut().find(|(column, _)| column.name == name);
         let (column, labels) = found.ok_or_else(|| format!(
             "column `{name}` has a type that cannot be read, such as a date or a decimal; store it as a 64-bit number"
         ))?;
-        let column = Column {
-            name: wanted.name.clone(),
-            ..column.clone()
+        // Two spellings may name one column.
+        let mut column = match names[at + 1..].contains(&name) {
+            true => column.clone(),
+            false => std::mem::take(column),
         };
+        column.name.clone_from(&wanted.name);
         settle(column, labels, wanted, options)
     };
-    let columns: Reading<Vec<Column>> = located.iter().zip(names).map(read).collect();
+    let columns: Reading<Vec<Column>> = located.iter().enumerate().map(read).collect();
     Ok(columns.map_err(|fault| refusal(path, fault))?.into())
 }
 
