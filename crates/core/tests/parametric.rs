@@ -65,6 +65,32 @@ fn select(data: &Frame, rows: &[usize]) -> Frame {
     Frame::from(data.columns.iter().map(column).collect::<Vec<_>>())
 }
 
+#[test]
+fn a_factor_of_many_levels_gives_the_ratios_of_their_rates() {
+    const LEVELS: usize = 40;
+    let mut data = data(20 * LEVELS, 1);
+    let levels = (0..data.rows()).map(|row| (row % LEVELS) as f64);
+    data.columns.push(Column::numbers("centre", levels));
+    let found = fit(
+        json!({ "baseline": "exponential" }),
+        "factor(centre)",
+        &data,
+    );
+    let total = |name, level| -> f64 {
+        data.values(name).unwrap()[level..]
+            .iter()
+            .step_by(LEVELS)
+            .sum()
+    };
+    let log_rate = |level| libm::log(total("status", level) / total("time", level));
+    for level in 1..LEVELS {
+        let beta = found.estimate(&format!("beta.centre.{level}")).unwrap();
+        let variance = 1.0 / total("status", 0) + 1.0 / total("status", level);
+        assert_relative_eq!(beta.estimate, log_rate(level) - log_rate(0), epsilon = 1e-7);
+        assert_relative_eq!(beta.se, variance.sqrt(), epsilon = 1e-6);
+    }
+}
+
 const FAMILIES: [&str; 5] = ["exponential", "weibull", "gompertz", "piecewise", "spline"];
 
 #[test]

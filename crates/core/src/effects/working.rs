@@ -2,9 +2,12 @@
 //! on Σ: (2) to (4) of `docs/methods/effects.md`.
 
 use super::Pattern;
-use crate::numerics::{
-    lanes,
-    linalg::{Matrix, Vector, cholesky},
+use crate::{
+    numerics::{
+        lanes,
+        linalg::{Matrix, Vector, cholesky},
+    },
+    sample::Sparsity,
 };
 
 /// The most strata that each get a level of their own. Those of more strata, if they cross the
@@ -141,11 +144,11 @@ impl WorkingModel {
             1 => vec![lanes::sum(values)],
             _ => sums_by(values.iter().copied(), rows.strata, levels),
         };
+        let sparsity = Sparsity::of(rows.columns);
         for (j, column) in rows.columns.iter().enumerate() {
             weigh(&mut weighted, column);
-            let products = rows.columns[j..]
-                .iter()
-                .map(|other| lanes::dot(&weighted, other));
+            let product_with = sparsity.products(&weighted);
+            let products = (j..columns).map(|k| product_with(k, &rows.columns[k]));
             for (k, product) in (j..).zip(products.chain(by_level(&weighted))) {
                 (fixed[(j, k)], fixed[(k, j)]) = (product, product);
             }
@@ -153,6 +156,28 @@ impl WorkingModel {
         for (k, total) in (columns..).zip(by_level(rows.weights)) {
             // A stratum without events has no level, and nothing depends on it.
             fixed[(k, k)] = if total > 0.0 { total } else { 1.0 };
+        }
+        Self { by_effect, fixed }
+    }
+
+    /// The sum of `parts`, each with the places of its fixed parameters among all `count`.
+    pub fn joined<'a>(parts: impl Iterator<Item = (Self, &'a [usize])>, count: usize) -> Self {
+        let (mut by_effect, mut fixed) = (Vec::new(), Matrix::zeros(count, count));
+        for (part, places) in parts {
+            let (effects, clusters) = (part.by_effect.len(), part.by_effect[0].nrows());
+            by_effect.resize_with(effects, || Matrix::zeros(clusters, effects + count));
+            for (sums, own) in by_effect.iter_mut().zip(&part.by_effect) {
+                let columns = (0..effects).chain(places.iter().map(|place| effects + place));
+                for (column, own) in columns.zip(own.column_iter()) {
+                    sums.column_mut(column).axpy(1.0, &own, 1.0);
+                }
+            }
+            for (&k, own) in places.iter().zip(part.fixed.column_iter()) {
+                places
+                    .iter()
+                    .zip(&own)
+                    .for_each(|(&j, own)| fixed[(j, k)] += own);
+            }
         }
         Self { by_effect, fixed }
     }
@@ -250,6 +275,31 @@ mod tests {
 
     use super::*;
     use crate::numerics::stream::Stream;
+
+    #[test]
+    fn parts_with_their_own_columns_join_to_the_whole() {
+        let mut stream = Stream::new(1);
+        let mut column = || (0..20).map(|_| stream.uniform()).collect::<Vec<_>>();
+        let [weights, z, x, mut first, mut second] = std::array::from_fn(|_| column());
+        first[10..].fill(0.0);
+        second[..10].fill(0.0);
+        let clusters: Vec<u32> = (0..20).map(|row| row % 3).collect();
+        let model = |rows: std::ops::Range<usize>, columns: &[&Vec<f64>]| {
+            WorkingModel::new(&Rows {
+                cluster_count: 3,
+                clusters: &clusters[rows.clone()],
+                weights: &weights[rows.clone()],
+                effects: &[z[rows.clone()].into()],
+                columns: &Vec::from_iter(columns.iter().map(|at| at[rows.clone()].into())),
+                strata: &[],
+            })
+        };
+        let parts = [model(0..10, &[&x, &first]), model(10..20, &[&x, &second])];
+        let joined = WorkingModel::joined(parts.into_iter().zip([&[0, 1][..], &[0, 2]]), 3);
+        let whole = model(0..20, &[&x, &first, &second]);
+        assert!((joined.fixed - whole.fixed).amax() < 1e-14);
+        assert!((&joined.by_effect[0] - &whole.by_effect[0]).amax() < 1e-14);
+    }
 
     /// Against generalised least squares written out with one dense covariance of all rows.
     #[test]

@@ -247,14 +247,15 @@ impl HazardModel for Breslow {
         self.exposures.by_slot()
     }
 
-    fn expected_events(&self) -> ExpectedEvents {
-        let numbered = (0..).zip(&self.sets.strata);
+    fn expected_events(&self) -> Vec<ExpectedEvents> {
+        let (mut blocks, numbered) = (
+            self.exposures.expected_events(),
+            (0..).zip(&self.sets.strata),
+        );
         let strata =
             numbered.flat_map(|(number, stratum)| stratum.rows.clone().map(move |_| number));
-        ExpectedEvents {
-            strata: strata.collect(),
-            ..self.exposures.expected_events()
-        }
+        blocks[0].strata.extend(strata);
+        blocks
     }
 
     fn differentiate(

@@ -73,7 +73,7 @@ pub trait HazardModel {
     );
 
     /// As of the last derivatives.
-    fn expected_events(&self) -> ExpectedEvents;
+    fn expected_events(&self) -> Vec<ExpectedEvents>;
 
     /// Places tied events by their rows' hazards as of the last derivatives, if that matters. Returns
     /// whether it does, and so whether the maximum has moved.

@@ -256,7 +256,7 @@ impl HazardModel for ParametricHazard {
         self.exposures.by_slot()
     }
 
-    fn expected_events(&self) -> ExpectedEvents {
+    fn expected_events(&self) -> Vec<ExpectedEvents> {
         let (events, blocks) = (self.exposures.expected_events(), &self.exposures.blocks);
         // A negative spell cancels part of a positive one only if their columns are the same.
         let is_signed = |Block { spells, .. }: &Block| {
@@ -265,11 +265,10 @@ impl HazardModel for ParametricHazard {
         if !blocks.iter().any(is_signed) {
             return events;
         }
-        let records = blocks.iter().flat_map(|block| &block.spells.rows);
-        let rows: Vec<usize> = records
-            .map(|&record| self.sources[record as usize])
-            .collect();
-        events.by_row(&rows, rows.iter().max().map_or(0, |last| last + 1))
+        let source = |&record: &u32| self.sources[record as usize];
+        let rows = |block: &Block| block.spells.rows.iter().map(source).collect();
+        let rows = Vec::from_iter(blocks.iter().map(rows));
+        vec![ExpectedEvents::by_row(&events, &rows, self.start.len())]
     }
 
     fn place_ties(&mut self) -> bool {

@@ -76,7 +76,12 @@ impl ParametricHazard {
                 let (value, mut slopes) =
                     (reported.value - moves * at_centre, &centre_slopes * -moves);
                 slopes.as_mut_slice()[own.clone()].copy_from_slice(&reported.slopes);
-                let se = (covariance * &slopes).dot(&slopes).sqrt();
+                let mut covaried = Vector::zeros(slopes.len());
+                // With many strata, most slopes are 0.
+                for (k, &slope) in slopes.iter().enumerate().filter(|at| *at.1 != 0.0) {
+                    covaried.axpy(slope, &covariance.column(k), 1.0);
+                }
+                let se = covaried.dot(&slopes).sqrt();
                 let drift = limit.map_or(0.0, |limit| lanes::dot(&limit.shift, slopes.as_slice()));
                 let value = if drift.abs() > RUNAWAY {
                     drift * f64::INFINITY

@@ -9,6 +9,7 @@ use crate::{
         lanes::{self, LANES},
         linalg::{Matrix, Vector},
     },
+    sample::Sparsity,
 };
 
 /// Spells that depend on the same parameters: β, and a few of one stratum's baseline.
@@ -21,6 +22,7 @@ pub(super) struct Block {
     pub slots: Vec<u32>,
     /// By coefficient and spell: x.
     pub covariates: Vec<Vec<f64>>,
+    sparsity: Sparsity,
 }
 
 impl Block {
@@ -37,6 +39,7 @@ impl Block {
         for (x, column) in records.covariates.iter().zip(&mut self.covariates) {
             gather(&self.spells.rows, x, column);
         }
+        self.sparsity = Sparsity::of(&self.covariates);
     }
 
     /// Each parameter's index, in increasing order, with the derivatives of the spells' logarithms.
@@ -73,44 +76,44 @@ pub struct Exposures {
     product: Vec<f64>,
 }
 
-/// The spells of a fit, as the rows of a Poisson model.
-#[derive(Default)]
+/// The spells of one block, as the rows of a Poisson model.
 pub struct ExpectedEvents {
     pub slots: Vec<u32>,
     pub expected: Vec<f64>,
-    /// By parameter.
+    /// The parameters that they depend on, and a column for each.
+    pub parameters: Vec<usize>,
     pub columns: Vec<Vec<f64>>,
     /// Each spell's stratum; empty if the strata's levels are among the parameters.
     pub strata: Vec<u32>,
 }
 
 impl ExpectedEvents {
-    /// Sums the spells of each of `count` rows, whose numbers are `rows`. A row's columns are then the
-    /// derivatives of its own log cumulative hazard, and no weight is negative.
-    pub(super) fn by_row(self, rows: &[usize], count: usize) -> Self {
-        let sum = |column: Option<&Vec<f64>>| {
-            let mut sums = vec![0.0; count];
+    /// Sums the spells of each row, given each spell's row. A row's columns are then the derivatives
+    /// of its own log cumulative hazard by all the `parameters`, and no weight is negative.
+    pub(super) fn by_row(blocks: &[Self], rows: &[Vec<usize>], parameters: usize) -> Self {
+        let count = rows.iter().flatten().max().map_or(0, |last| last + 1);
+        let (mut expected, mut slots) = (vec![0.0; count], vec![0; count]);
+        let mut columns = vec![vec![0.0; count]; parameters];
+        for (block, rows) in blocks.iter().zip(rows) {
             for (spell, &row) in rows.iter().enumerate() {
-                sums[row] += self.expected[spell] * column.map_or(1.0, |column| column[spell]);
+                expected[row] += block.expected[spell];
+                slots[row] = block.slots[spell];
+                for (&parameter, column) in block.parameters.iter().zip(&block.columns) {
+                    columns[parameter][row] += block.expected[spell] * column[spell];
+                }
             }
-            sums
-        };
-        let (expected, mut slots) = (sum(None), vec![0; count]);
-        rows.iter()
-            .zip(&self.slots)
-            .for_each(|(&row, &slot)| slots[row] = slot);
-        let mean = |(sum, &total): (f64, &f64)| if total > 0.0 { sum / total } else { 0.0 };
-        let means = |column| {
-            sum(Some(column))
-                .into_iter()
-                .zip(&expected)
-                .map(mean)
-                .collect()
-        };
+        }
+        for (sum, &total) in columns
+            .iter_mut()
+            .flat_map(|sums| sums.iter_mut().zip(&expected))
+        {
+            *sum = if total > 0.0 { *sum / total } else { 0.0 };
+        }
         Self {
             slots,
-            columns: self.columns.iter().map(means).collect(),
             expected: expected.iter().map(|total| total.max(0.0)).collect(),
+            parameters: (0..parameters).collect(),
+            columns,
             strata: Vec::new(),
         }
     }
@@ -232,8 +235,9 @@ impl Exposures {
             }
             for (j, column) in block.columns() {
                 multiply(&self.expected, column, &mut self.product);
+                let product_with = block.sparsity.products(&self.product);
                 for (k, other) in block.columns().take_while(|&(k, _)| k <= j) {
-                    information[(j, k)] += lanes::dot(&self.product, other);
+                    information[(j, k)] += product_with(k, other);
                 }
                 if uncertain.is_none() {
                     gradient[j] -= lanes::sum(&self.product);
@@ -297,30 +301,27 @@ impl Exposures {
         }
     }
 
-    pub(super) fn expected_events(&self) -> ExpectedEvents {
-        let mut all = ExpectedEvents {
-            columns: vec![Vec::new(); self.loadings.len()],
-            ..Default::default()
+    pub(super) fn expected_events(&self) -> Vec<ExpectedEvents> {
+        // A spell before entry cancels its share of the one since time 0.
+        let half = self.weights.len() as u32;
+        let after_entry = |&slot: &u32| slot.checked_sub(half).unwrap_or(slot);
+        let of_block = |block: &Block| {
+            let slots = Vec::from_iter(block.slots.iter().map(after_entry));
+            let weighted = |(&slot, value): (&u32, &f64)| value * self.weights[slot as usize];
+            let (parameters, columns) = block.columns().map(|(j, x)| (j, x.clone())).unzip();
+            ExpectedEvents {
+                expected: slots
+                    .iter()
+                    .zip(&block.spells.values)
+                    .map(weighted)
+                    .collect(),
+                slots,
+                parameters,
+                columns,
+                strata: Vec::new(),
+            }
         };
-        for block in &self.blocks {
-            block
-                .columns()
-                .for_each(|(j, column)| all.columns[j].extend(column));
-            // A spell before entry cancels its share of the one since time 0.
-            let half = self.weights.len() as u32;
-            let slots = block
-                .slots
-                .iter()
-                .map(|&slot| slot.checked_sub(half).unwrap_or(slot));
-            let spells = slots.clone().zip(&block.spells.values);
-            all.expected
-                .extend(spells.map(|(slot, value)| value * self.weights[slot as usize]));
-            all.slots.extend(slots);
-            all.columns
-                .iter_mut()
-                .for_each(|column| column.resize(all.slots.len(), 0.0));
-        }
-        all
+        self.blocks.iter().map(of_block).collect()
     }
 }
 

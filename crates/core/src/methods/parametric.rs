@@ -17,6 +17,7 @@ use crate::{
     numerics::{
         linalg::{Matrix, Vector},
         newton::Objective,
+        products::times_transposed,
     },
     sample::{MissingStrata, Sample, parameter_names},
     verdict,
@@ -71,6 +72,10 @@ impl Default for Parametric {
 }
 
 impl Method for Parametric {
+    fn revision(&self) -> u32 {
+        2
+    }
+
     fn supports(&self) -> Supports {
         Supports {
             start_times: true,
@@ -208,8 +213,9 @@ impl Worker for ParametricWorker {
             return Ok(fit);
         };
         if let Some(details) = &mut fit.details {
-            let slopes = Matrix::from_columns(&slopes);
-            let named = slopes.tr_mul(&(&covariance * &slopes));
+            let slopes = Matrix::from_columns(&slopes).transpose();
+            let covaried = times_transposed(&slopes, &covariance, false);
+            let named = times_transposed(&covaried, &slopes, false);
             details.covariance = Some(EstimateCovariance::rescaled(&fit.estimates, &named));
             details.baseline = Some(hazard.table(&top.at, &[], sample, task.data));
         }

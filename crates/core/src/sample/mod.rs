@@ -11,13 +11,15 @@ mod rank;
 mod response;
 mod rounding;
 mod rows;
+mod sparsity;
 
 pub use arms::{Contrast, Counterfactual};
 pub use covariates::Covariates;
 pub use evaluate::column;
 pub use grouping::Grouping;
 pub use names::{effect_names, parameter_names};
-pub use rounding::tie_rounded_times;
+pub(crate) use rounding::tie_rounded_times;
+pub(crate) use sparsity::Sparsity;
 
 use self::{coding::Source, evaluate::Variables};
 use crate::{Details, Fit, FitError, Frame, Model, formula::Expression};

@@ -1,26 +1,14 @@
 //! Finding the columns that others determine.
 
-use super::rows::any;
-use crate::numerics::{
-    lanes,
-    linalg::{Matrix, SINGULAR, cholesky_with_pivots},
-};
-
-/// With this many columns, it pays to look for zeros before multiplying them all together.
-const WIDE: usize = 24;
+use super::{Sparsity, rows::any};
+use crate::numerics::linalg::{Matrix, SINGULAR, cholesky_with_pivots};
 
 /// The columns that the baselines and the columns before them determine, in order.
 ///
 /// `strata` are the rows' codes and their number; with none, the columns have been centred.
 pub(super) fn aliased(columns: &[Vec<f64>], strata: Option<(&[u32], usize)>) -> Vec<usize> {
-    let one_stratum;
-    let (codes, count) = match strata {
-        Some(strata) => strata,
-        None if columns.len() < WIDE => return dependent(columns),
-        None => {
-            one_stratum = vec![0; columns[0].len()];
-            (&one_stratum[..], 1)
-        }
+    let Some((codes, count)) = strata else {
+        return dependent(columns);
     };
     // Differences from one row of each stratum lose what its baseline absorbs, and leave most of
     // a factor's cells at 0.
@@ -46,23 +34,11 @@ pub(super) fn dependent(columns: &[Vec<f64>]) -> Vec<usize> {
             (0..size).filter(|&only| !any(&columns[only], |value| value != 0.0)),
         );
     }
-    let few_nonzero = |values: &Vec<f64>| {
-        let rows = Vec::from_iter((0..values.len()).filter(|&row| values[row] != 0.0));
-        (rows.len() * lanes::LANES < values.len()).then_some(rows)
-    };
-    let sparse: Vec<_> = columns
-        .iter()
-        .filter(|_| size >= WIDE)
-        .map(few_nonzero)
-        .collect();
-    let product = |j: usize, k: usize| {
-        let (left, right) = (&columns[j], &columns[k]);
-        match [j, k].into_iter().find_map(|at| sparse.get(at)?.as_ref()) {
-            Some(rows) => rows.iter().map(|&row| left[row] * right[row]).sum(),
-            None => lanes::dot(left, right),
-        }
-    };
-    let lower = Matrix::from_fn(size, size, |j, k| if j < k { 0.0 } else { product(j, k) });
+    let (sparsity, mut lower) = (Sparsity::of(columns), Matrix::zeros(size, size));
+    for (j, column) in columns.iter().enumerate() {
+        let product = sparsity.products(column);
+        (0..=j).for_each(|k| lower[(j, k)] = product(k, &columns[k]));
+    }
     let mut found = Vec::new();
     cholesky_with_pivots(&lower, |k, pivot| {
         let is_dependent = pivot <= SINGULAR * lower[(k, k)];

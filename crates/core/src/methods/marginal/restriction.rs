@@ -3,6 +3,7 @@
 use super::{covariance::Covariance, effects::Integral, likelihood::Problem};
 use crate::{
     effects::{Rows, Sensitivity, WorkingModel, cross_products},
+    exposure::ExpectedEvents,
     numerics::{lanes::LANES, linalg::Matrix},
 };
 
@@ -22,26 +23,33 @@ struct Nesting {
 impl Working {
     /// With the expected events of the last evaluation as its weights.
     pub fn new(problem: &Problem<'_>) -> Self {
-        let (layout, spells) = (problem.layout, problem.hazard.expected_events());
+        let (layout, blocks) = (problem.layout, problem.hazard.expected_events());
         let (lanes, nested) = (layout.lanes(), layout.outer_effect.is_some());
-        let slots = || spells.slots.iter().map(|&slot| slot as usize);
-        let by_spell = |z: &Vec<f64>| slots().map(|slot| z[slot]).collect();
         let cluster = |slot: usize| if nested { slot as u32 } else { lanes[slot] };
-        let model = WorkingModel::new(&Rows {
-            cluster_count: if nested {
-                layout.len()
-            } else {
-                layout.clusters.len()
-            },
-            clusters: &slots().map(cluster).collect::<Vec<_>>(),
-            weights: &spells.expected,
-            effects: &layout.design[usize::from(nested)..]
-                .iter()
-                .map(by_spell)
-                .collect::<Vec<_>>(),
-            columns: &spells.columns,
-            strata: &spells.strata,
-        });
+        let of_block = |spells: &ExpectedEvents| {
+            let slots = || spells.slots.iter().map(|&slot| slot as usize);
+            let by_spell = |z: &Vec<f64>| slots().map(|slot| z[slot]).collect();
+            WorkingModel::new(&Rows {
+                cluster_count: if nested {
+                    layout.len()
+                } else {
+                    layout.clusters.len()
+                },
+                clusters: &slots().map(cluster).collect::<Vec<_>>(),
+                weights: &spells.expected,
+                effects: &layout.design[usize::from(nested)..]
+                    .iter()
+                    .map(by_spell)
+                    .collect::<Vec<_>>(),
+                columns: &spells.columns,
+                strata: &spells.strata,
+            })
+        };
+        let parts = blocks.iter().map(|at| (of_block(at), &at.parameters[..]));
+        let model = match &blocks[..] {
+            [only] => of_block(only),
+            _ => WorkingModel::joined(parts, problem.fixed),
+        };
         let clusters = layout.batches.len() * LANES;
         Self {
             model,
