@@ -118,6 +118,20 @@ fn each_level_has_the_degrees_of_freedom_of_a_split_plot() {
 }
 
 #[test]
+fn hundreds_of_subclusters_need_no_more_outer_nodes() {
+    let data = data(4, 500, 3, json!({}));
+    let [default, fine] = [json!({}), json!({"nodes": 25})].map(|settings| {
+        let fit = wald_fit("quadrature", &settings, FORMULA, &data);
+        assert!(fit.iterations < Some(25), "{:?}", fit.iterations);
+        fit
+    });
+    for (found, exact) in default.estimates.iter().zip(&fine.estimates) {
+        assert_relative_eq!(found.estimate, exact.estimate, epsilon = 0.01 * exact.se);
+        assert_relative_eq!(found.se, exact.se, max_relative = 0.01);
+    }
+}
+
+#[test]
 fn other_groupings_are_sent_to_penalised() {
     let data = data(6, 4, 3, json!({}));
     let crossed = change_column(&data, "subcluster", |row, _| (row % 5) as f64);

@@ -25,6 +25,10 @@ const INNER_TOLERANCE: f64 = 1e-5;
 /// of its best, and their spread within this share. So near the maximum the rule is fixed, and its
 /// derivatives are exact.
 const DRIFT: [f64; 2] = [0.2, 0.1];
+/// The inner rule's error adds up over a cluster's subclusters, whereas the information about the
+/// baseline's level does not grow with them. So from the first of these many subclusters on, each
+/// fourfold brings the second in further inner nodes.
+const FINER_INSIDE: [usize; 2] = [64, 4];
 
 /// The rows of [`Nested::given`], for each outer node. With f a subcluster's log-likelihood given
 /// the outer effect, and σ the inner standard deviation:
@@ -63,7 +67,9 @@ pub(super) struct Nested<S: Simd> {
     outer_effect: usize,
     /// Nodes, and the logarithms of their weights plus half their squares; and by number of nodes.
     rule: Vec<(f64, f64)>,
+    inner_rule: Vec<(f64, f64)>,
     rules: BTreeMap<usize, Vec<(f64, f64)>>,
+    further_inner_nodes: usize,
     /// By batch: the lanes' centres of the outer nodes, then their spreads.
     placements: Vec<[Lanes<S>; 2]>,
     /// By group: A, d, and the inner mode.
@@ -84,7 +90,9 @@ impl<S: Simd> Nested<S> {
             covariance: Covariance::default(),
             outer_effect,
             rule: Vec::new(),
+            inner_rule: Vec::new(),
             rules: BTreeMap::new(),
+            further_inner_nodes: 0,
             placements: Vec::new(),
             exposure: Table::new(simd),
             events: Table::new(simd),
@@ -129,8 +137,8 @@ impl<S: Simd> Nested<S> {
             let (simd, [risks, ratios, weights]) = (self.simd, &mut self.spares);
             let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
             let (mut value, mut sums) = (zero, [zero; outer::ROWS]);
-            ratios.reshape(1, self.rule.len());
-            weights.reshape(1, self.rule.len());
+            ratios.reshape(1, self.inner_rule.len());
+            weights.reshape(1, self.inner_rule.len());
             for group in 0..self.modes.width {
                 let [exposure, events, mode, risk] =
                     [&self.exposure, &self.events, &self.modes, &*risks]
@@ -138,7 +146,7 @@ impl<S: Simd> Nested<S> {
                 let expected = exposure * risk;
                 let variance = one / (expected * (sd * sd) + 1.0);
                 let spread = variance.sqrt();
-                for (ratio, &(v, _)) in ratios.cells_mut().iter_mut().zip(&self.rule) {
+                for (ratio, &(v, _)) in ratios.cells_mut().iter_mut().zip(&self.inner_rule) {
                     *ratio = spread * (sd * v);
                 }
                 ratios.exp();
@@ -147,7 +155,7 @@ impl<S: Simd> Nested<S> {
                     .cells_mut()
                     .iter_mut()
                     .zip(ratios.cells())
-                    .zip(&self.rule)
+                    .zip(&self.inner_rule)
                 {
                     let away = spread * v;
                     *weight = away * (events * sd - mode - away * 0.5) - expected * (ratio - 1.0)
@@ -157,8 +165,11 @@ impl<S: Simd> Nested<S> {
 
                 // Sums of 1, w, w², e, e², w·e, w²·e, the score s by σ, s², e·s, and (w − mode)·∇h.
                 let mut moments = [zero; 11];
-                for ((&weight, &ratio), &(v, _)) in
-                    weights.cells().iter().zip(ratios.cells()).zip(&self.rule)
+                for ((&weight, &ratio), &(v, _)) in weights
+                    .cells()
+                    .iter()
+                    .zip(ratios.cells())
+                    .zip(&self.inner_rule)
                 {
                     // Far out the weight is 0 and the ratio may be infinite.
                     let (w, e) = (
@@ -394,6 +405,10 @@ impl<S: Simd> Integrator for Nested<S> {
     fn begin(&mut self, layout: &Layout, _: Stream) {
         self.placements =
             vec![[0.0, 1.0].map(|value| splat(self.simd, value)); layout.batches.len()];
+        let widths = layout.batches.iter().map(|slots| slots.len() / LANES);
+        let fourfolds = (widths.max().unwrap_or(0) / FINER_INSIDE[0]).checked_ilog(4);
+        self.further_inner_nodes =
+            fourfolds.map_or(0, |more| (1 + more as usize) * FINER_INSIDE[1]);
     }
 
     fn use_covariance(&mut self, covariance: &Covariance, _: &Layout) {
@@ -404,14 +419,12 @@ impl<S: Simd> Integrator for Nested<S> {
         let Integration::Nodes(nodes) = integration else {
             unreachable!("only `quadrature` takes several groupings");
         };
-        let rule = self
-            .rules
-            .entry(nodes)
-            .or_insert_with(|| gauss_hermite(nodes));
-        self.rule = rule
-            .iter()
-            .map(|&(v, log_weight)| (v, log_weight + v * v / 2.0))
-            .collect();
+        [self.rule, self.inner_rule] = [nodes, nodes + self.further_inner_nodes].map(|nodes| {
+            let rule = self.rules.entry(nodes);
+            let rule = rule.or_insert_with(|| gauss_hermite(nodes)).iter();
+            rule.map(|&(v, log_weight)| (v, log_weight + v * v / 2.0))
+                .collect()
+        });
     }
 
     fn integrate(
