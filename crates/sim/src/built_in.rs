@@ -8,7 +8,7 @@ use crate::{
     censoring::Censoring,
     design::{Design, Generator},
     generator::Sampler,
-    marginal::Estimands,
+    marginal::KnownEstimands,
     population::Population,
     settings::Checked,
 };
@@ -28,14 +28,14 @@ impl Population {
         }
         Ok(Box::new(BuiltIn {
             population: Arc::new(self),
-            estimands: Estimands::default(),
+            estimands: KnownEstimands::default(),
         }))
     }
 }
 
 struct BuiltIn {
     population: Arc<Population>,
-    estimands: Estimands,
+    estimands: KnownEstimands,
 }
 
 impl Design for BuiltIn {

@@ -154,14 +154,6 @@ impl Covariate {
         }
     }
 
-    /// The probability of a value of at most 0, 1, …, leaving out the last, which is 1.
-    pub(crate) fn thresholds(&self) -> Vec<f64> {
-        let mut sums = self.chances();
-        sums.pop();
-        (1..sums.len()).for_each(|level| sums[level] += sums[level - 1]);
-        sums
-    }
-
     /// The mean at time 0 of a covariate that is no factor.
     pub(crate) fn mean(&self) -> f64 {
         match *self {

@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, mem};
 use survmc_core::numerics::distributions::normal_quantile;
 
 use crate::{
-    columns::spread,
+    columns::{add_multiple, spread},
     correlation::{correlate, semidefinite_root},
     covariate::Covariate,
     draws::{Draws, Part},
     groups::{Groups, Unit},
     integration::Axis,
-    settings::{Checked, Pairs, Values, entries, fault, listed, require},
+    settings::{Checked, Pairs, Values, entries, fault, listed, require, thresholds},
     terms::{Coding, Predictor, Term},
 };
 
@@ -25,7 +25,7 @@ const MAX_ORDER: usize = 4;
 pub(crate) struct Covariates {
     pub(crate) names: Vec<String>,
     pub(crate) laws: Vec<Covariate>,
-    /// The [`thresholds`](Covariate::thresholds) of each.
+    /// The [`thresholds`] of each one that takes the values 0, 1, …
     thresholds: Vec<Vec<f64>>,
     /// Which of them the copula joins.
     correlated: Vec<bool>,
@@ -54,7 +54,7 @@ impl Covariates {
         let mut covariates = Self {
             names: laws.keys().cloned().collect(),
             laws: laws.values().cloned().collect(),
-            thresholds: laws.values().map(Covariate::thresholds).collect(),
+            thresholds: laws.values().map(|law| thresholds(law.chances())).collect(),
             correlated: vec![false; laws.len()],
             root: Vec::new(),
             correlation: correlation.clone(),
@@ -236,6 +236,35 @@ impl Covariates {
             }
         };
         self.laws.iter().enumerate().map(axis).collect()
+    }
+
+    /// The normal ones among `columns` whose sum is independent of all the rest that `matter`.
+    pub(crate) fn separable(
+        &self,
+        mut columns: Vec<usize>,
+        matter: impl Fn(usize) -> bool,
+    ) -> Vec<usize> {
+        columns.retain(|&at| matches!(self.laws[at], Covariate::Normal { .. }));
+        let is_left = |at: usize| self.correlated[at] && matter(at) && !columns.contains(&at);
+        if (0..self.laws.len()).any(is_left) {
+            columns.retain(|&at| !self.correlated[at]);
+        }
+        columns
+    }
+
+    /// The standard deviation of a sum of normal covariates, each with its weight.
+    pub(crate) fn spread_of_sum(&self, weighted: impl Iterator<Item = (usize, f64)>) -> f64 {
+        let mut loadings = vec![0.0; self.laws.len()];
+        for (column, weight) in weighted {
+            let Covariate::Normal { sd, .. } = self.laws[column] else {
+                unreachable!("only normal covariates have a normal sum");
+            };
+            match self.root.get(column) {
+                Some(row) => add_multiple(&mut loadings[..row.len()], weight * sd, row),
+                None => loadings[column] = weight * sd,
+            }
+        }
+        loadings.iter().map(|at| at * at).sum::<f64>().sqrt()
     }
 
     /// Turns points of the [`axes`](Self::axes) into covariates.

@@ -3,7 +3,7 @@
 use survmc_core::numerics::stream::scramble;
 use survmc_core::numerics::{lanes, stream::Stream};
 
-use crate::{columns::apply, pilot::Lattice, wide::WideStream};
+use crate::{columns::apply, pilot::Coordinates, wide::WideStream};
 
 /// A step of generating that has a stream to itself. Under common random numbers, changing one
 /// step's settings then leaves the draws of every other step as they were.
@@ -29,7 +29,7 @@ pub(crate) enum Part {
 /// Random numbers for a replication, or evenly spread ones for calibration.
 pub(crate) struct Draws {
     seed: u64,
-    lattice: Option<Lattice>,
+    lattice: Option<Coordinates>,
 }
 
 impl Draws {
@@ -44,7 +44,7 @@ impl Draws {
     pub(crate) fn evenly_spread() -> Self {
         Self {
             seed: 0,
-            lattice: Some(Lattice::default()),
+            lattice: Some(Coordinates::default()),
         }
     }
 

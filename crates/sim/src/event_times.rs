@@ -8,7 +8,7 @@ use crate::{
     columns::{bounded_exp, combine, combine_two},
     hazard::Hazard,
     process::Process,
-    subjects::Subjects,
+    subjects::{Subjects, stratum_position},
 };
 
 /// Up to here, inverting every hazard for every subject is quicker than sorting them by stratum.
@@ -70,7 +70,7 @@ impl EventTimes {
                     end
                 }
             }));
-            let of_stratum = |&label: &f64| self.candidates[label as u32 as usize - 1];
+            let of_stratum = |&label: &f64| self.candidates[stratum_position(label)];
             self.ceilings.clear();
             self.ceilings
                 .extend(subjects.stratum.iter().map(of_stratum));
@@ -109,13 +109,13 @@ impl EventTimes {
         }
         self.by_stratum.resize(hazards.len(), Vec::new());
         for (&value, &stratum) in zip(&*values, strata) {
-            self.by_stratum[stratum as u32 as usize - 1].push(value);
+            self.by_stratum[stratum_position(stratum)].push(value);
         }
         for (hazard, values) in zip(hazards, &mut self.by_stratum) {
             hazard.invert(values);
         }
         for (time, &stratum) in zip(values, strata).rev() {
-            *time = self.by_stratum[stratum as u32 as usize - 1]
+            *time = self.by_stratum[stratum_position(stratum)]
                 .pop()
                 .unwrap_or(f64::NAN);
         }

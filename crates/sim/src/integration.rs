@@ -3,16 +3,17 @@
 //! With few variables, the product of their trapezoid rules is refined until it settles; on smooth
 //! integrands its error falls exponentially. Otherwise a fixed lattice covers them all at once.
 
-use std::{iter, sync::LazyLock};
+use std::iter;
 
-use survmc_core::numerics::distributions::normal_quantile;
 use survmc_core::numerics::stream::scramble;
+
+use crate::{lattice::Lattice, settings::thresholds};
 
 /// The points of the lattice, a prime, and the most that a product rule may have.
 const POINTS: usize = 262_139;
 
-/// The lattice's Korobov generator: of 400 tried, the one with the least worst-case error.
-const GENERATOR: usize = 107_337;
+/// Of 400 generators tried, this has the least worst-case error.
+static LATTICE: Lattice = Lattice::new(POINTS, 107_337);
 
 /// A product rule is accepted once halving its step changes the result by less than this share.
 const TOLERANCE: f64 = 1e-6;
@@ -25,16 +26,6 @@ const REACH: f64 = 7.0;
 
 /// Points are handed to the integrand so many at a time, to keep its columns in the cache.
 const BLOCK: usize = 1024;
-
-static NORMAL_QUANTILES: LazyLock<Vec<f64>> = LazyLock::new(|| {
-    (0..POINTS)
-        .map(|cell| normal_quantile(midpoint(cell)))
-        .collect()
-});
-
-fn midpoint(cell: usize) -> f64 {
-    (cell as f64 + 0.5) / POINTS as f64
-}
 
 /// Values with their probabilities.
 pub(crate) type Atoms = Vec<(f64, f64)>;
@@ -112,17 +103,13 @@ fn on_product(rules: &[Atoms], integrand: &mut impl Integrand) -> f64 {
 fn on_lattice(axes: &[Axis], integrand: &mut impl Integrand) -> f64 {
     let mut multiplier = 1;
     let lines = Vec::from_iter(axes.iter().map(|axis| {
-        let mut cumulative = Vec::new();
-        if let Axis::Atoms(atoms) = axis {
-            let sums = atoms.iter().scan(0.0, |sum, atom| {
-                *sum += atom.1;
-                Some(*sum)
-            });
-            cumulative.extend(sums.take(atoms.len() - 1));
-        }
+        let cumulative = match axis {
+            Axis::Normal => Vec::new(),
+            Axis::Atoms(atoms) => thresholds(atoms.iter().map(|atom| atom.1)),
+        };
         // The first powers make the best lattice, so a constant does not use one up.
         if matches!(axis, Axis::Normal) || !cumulative.is_empty() {
-            multiplier = multiplier * GENERATOR % POINTS;
+            multiplier = LATTICE.next_step(multiplier);
         }
         // Shifts avoid one point that is extreme on every axis.
         let shift = scramble(multiplier as u64) as usize % POINTS;
@@ -132,8 +119,10 @@ fn on_lattice(axes: &[Axis], integrand: &mut impl Integrand) -> f64 {
         let (multiplier, shift, cumulative) = &lines[axis];
         let cell = (point * multiplier + shift) % POINTS;
         let value = match &axes[axis] {
-            Axis::Normal => NORMAL_QUANTILES[cell],
-            Axis::Atoms(atoms) => atoms[cumulative.partition_point(|&sum| sum < midpoint(cell))].0,
+            Axis::Normal => LATTICE.normal_quantiles()[cell],
+            Axis::Atoms(atoms) => {
+                atoms[cumulative.partition_point(|&sum| sum < LATTICE.midpoint(cell))].0
+            }
         };
         (value, 1.0)
     };

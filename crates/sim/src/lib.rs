@@ -40,6 +40,7 @@ mod hazard;
 mod integration;
 mod inverse_table;
 mod kinds;
+mod lattice;
 mod marginal;
 mod membership;
 mod observation;

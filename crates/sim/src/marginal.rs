@@ -13,9 +13,9 @@ use crate::{
 
 /// The true estimands that a design has worked out. Every method and thread asks for the same ones.
 #[derive(Default)]
-pub(crate) struct Estimands(Mutex<BTreeMap<String, Option<f64>>>);
+pub(crate) struct KnownEstimands(Mutex<BTreeMap<String, Option<f64>>>);
 
-impl Estimands {
+impl KnownEstimands {
     /// The `truth` of the parameter `name`, which is found only once if it is an estimand.
     pub(crate) fn remembering(
         &self,

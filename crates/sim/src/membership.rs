@@ -169,6 +169,7 @@ impl Membership {
     }
 }
 
+/// Subjects whose odds are worked out together, so that those stay in the cache.
 const BLOCK: usize = 256;
 
 /// Replaces the `uniforms` of the subjects from `first` on by their strata.

@@ -3,24 +3,17 @@
 //! The lattice covers the distribution of a subject far more evenly than a random sample does, and
 //! is the same for every seed, so a calibrated value belongs to the design alone.
 
-use std::sync::LazyLock;
+use survmc_core::numerics::roots::find_root;
 
-use survmc_core::numerics::{distributions::normal_quantile, roots::find_root};
+use crate::lattice::Lattice;
 
 /// The number of subjects, a prime.
 pub(crate) const SUBJECTS: usize = 32_749;
 
-/// The Korobov generator: coordinate j of subject i is i · GENERATOR^j modulo [`SUBJECTS`].
-const GENERATOR: usize = 9_515;
+static LATTICE: Lattice = Lattice::new(SUBJECTS, 9_515);
 
 /// The logarithm of the largest value that calibration tries.
 const WIDEST: f64 = 650.0;
-
-static NORMAL_QUANTILES: LazyLock<Vec<f64>> = LazyLock::new(|| {
-    (0..SUBJECTS)
-        .map(|cell| normal_quantile(midpoint(cell)))
-        .collect()
-});
 
 /// How many data sets of `rows` make a pilot where no lattice can be laid. A share found on them
 /// is right to about 0.002.
@@ -28,33 +21,29 @@ pub(crate) fn copies(rows: f64) -> usize {
     (4.0 * SUBJECTS as f64 / rows).ceil() as usize
 }
 
-fn midpoint(cell: usize) -> f64 {
-    (cell as f64 + 0.5) / SUBJECTS as f64
-}
-
 /// Hands out the coordinates of the lattice, one after another.
-pub(crate) struct Lattice {
+pub(crate) struct Coordinates {
     step: usize,
 }
 
-impl Default for Lattice {
+impl Default for Coordinates {
     fn default() -> Self {
         Self { step: 1 }
     }
 }
 
-impl Lattice {
+impl Coordinates {
     pub(crate) fn fill_uniform(&mut self, out: &mut [f64]) {
-        self.fill(out, midpoint);
+        self.fill(out, |cell| LATTICE.midpoint(cell));
     }
 
     pub(crate) fn fill_normal(&mut self, out: &mut [f64]) {
-        let quantiles = NORMAL_QUANTILES.as_slice();
+        let quantiles = LATTICE.normal_quantiles();
         self.fill(out, |cell| quantiles[cell]);
     }
 
     fn fill(&mut self, out: &mut [f64], value_of: impl Fn(usize) -> f64) {
-        self.step = self.step * GENERATOR % SUBJECTS;
+        self.step = LATTICE.next_step(self.step);
         // Starting each coordinate elsewhere avoids one subject who is extreme in all of them.
         for (subject, value) in (SUBJECTS / 3..).zip(out) {
             *value = value_of(subject * self.step % SUBJECTS);

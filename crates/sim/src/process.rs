@@ -79,6 +79,20 @@ impl Process {
             .map(|(term, _)| term)
     }
 
+    /// The coefficient of the covariate in `column`, if that is the one way in which it acts: the
+    /// same at all times, in all groups and at all values of the others.
+    pub(crate) fn sole_coefficient(&self, column: usize) -> Option<f64> {
+        let mut terms = self
+            .acting()
+            .filter(|term| term.columns().any(|at| at == column));
+        let (Some(term), None) = (terms.next(), terms.next()) else {
+            return None;
+        };
+        let is_fixed = !self.effects.iter().any(|effects| effects.varies(term));
+        term.plain().filter(|_| is_fixed)?;
+        self.beta[term].constant()
+    }
+
     /// Works out each subject's log hazard ratio at time 0, and what each switch will add to it.
     pub(crate) fn sum_log_ratios(
         &self,

@@ -10,8 +10,10 @@ use crate::{
     draws::{Draws, Part},
     membership::named_stratum,
     pilot::calibrate,
-    settings::{Checked, Values, fault, finite, is_default, listed_values, require, share},
-    subjects::Subjects,
+    settings::{
+        Checked, Values, fault, finite, is_default, listed_values, require, share, thresholds,
+    },
+    subjects::{Subjects, stratum_position},
     terms::Predictor,
 };
 
@@ -103,7 +105,7 @@ pub(crate) struct Recording {
 
 #[derive(Clone, Copy)]
 struct Intercept {
-    /// The pilot's mean log odds, which is taken off so that uncentred covariates cannot overflow.
+    /// The pilot's median log odds, which is taken off so that uncentred covariates cannot overflow.
     centre: f64,
     /// The odds of being recorded at that centre.
     odds: f64,
@@ -125,16 +127,12 @@ impl Recording {
             finite(&key, value)?;
             by_stratum[named_stratum(&key, label, strata)?] = value;
         }
-        let mut thresholds = misclassification.confusion(strata)?;
-        for row in &mut thresholds {
-            row.pop();
-            (1..row.len()).for_each(|index| row[index] += row[index - 1]);
-        }
+        let confusion = misclassification.confusion(strata)?;
         let given_by_covariate = constants("missing.covariates", &missing.covariates)?;
         Ok(Self {
             missing: missing.clone(),
             misclassification: misclassification.clone(),
-            thresholds,
+            thresholds: confusion.into_iter().map(thresholds).collect(),
             by_covariate: covariates.predictor("missing.covariates", &given_by_covariate)?,
             given_by_covariate,
             by_stratum,
@@ -168,7 +166,7 @@ impl Recording {
             subjects
                 .stratum
                 .iter()
-                .map(|&stratum| -centre - self.by_stratum[stratum as u32 as usize - 1]),
+                .map(|&stratum| -centre - self.by_stratum[stratum_position(stratum)]),
         );
         self.by_covariate.add_to(out, -1.0, &subjects.covariates, 0);
         add_multiple(out, -self.missing.status, &subjects.status);
@@ -187,7 +185,7 @@ impl Recording {
         if self.misclassifies() {
             draws.uniform(Part::Misclassification, "", out.len(), uniforms);
             for (stratum, uniform) in out.iter_mut().zip(&*uniforms) {
-                let thresholds = &self.thresholds[*stratum as u32 as usize - 1];
+                let thresholds = &self.thresholds[stratum_position(*stratum)];
                 *stratum = f64::from(
                     1 + thresholds
                         .iter()

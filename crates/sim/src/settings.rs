@@ -81,6 +81,14 @@ pub(crate) fn probabilities(key: impl Display, values: &[f64], count: usize) -> 
     require((sum - 1.0).abs() < SUM_TOLERANCE, key, message)
 }
 
+/// The chance of each outcome or an earlier one, leaving out the last, which is 1.
+pub(crate) fn thresholds(chances: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut sums = Vec::from_iter(chances);
+    sums.pop();
+    (1..sums.len()).for_each(|at| sums[at] += sums[at - 1]);
+    sums
+}
+
 /// Each entry of `pairs` as its dotted key, its two names and its value.
 pub(crate) fn entries<'a>(
     key: &str,

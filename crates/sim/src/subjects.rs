@@ -23,11 +23,17 @@ pub(crate) struct Subjects {
     pub(crate) status: Vec<f64>,
 }
 
+/// The position, from 0, of the stratum that a column holds as `label`.
+#[inline]
+pub(crate) fn stratum_position(label: f64) -> usize {
+    label as u32 as usize - 1
+}
+
 impl Subjects {
     /// The position of a subject's stratum, from 0.
     pub(crate) fn stratum_of(&self, subject: usize) -> usize {
         let label = self.stratum.get(subject);
-        label.map_or(0, |&label| label as u32 as usize - 1)
+        label.map_or(0, |&label| stratum_position(label))
     }
 
     pub(crate) fn entry_of(&self, subject: usize) -> f64 {

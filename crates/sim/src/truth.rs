@@ -6,10 +6,12 @@ use survmc_core::{
 };
 
 use crate::{
+    columns::add_multiple,
     covariate::Covariate,
     effects::{INTERCEPT, pairs_in, prefix},
     groups::Unit,
     hazard::Hazard,
+    integration::Axis,
     marginal::marginal,
     membership::{Membership, stratum_index},
     population::Population,
@@ -260,17 +262,35 @@ impl Population {
     /// With a covariate `set` to one value for everyone. That leaves each subject's stratum as it is.
     fn summary(&self, estimand: Estimand, set: Option<(usize, f64)>) -> f64 {
         let membership = self.membership.as_ref();
-        let matters = |column| {
+        let predicts = |column| {
             let mut predictors = membership.into_iter().flat_map(Membership::predictors);
             predictors.any(|term| term.columns().any(|at| at == column))
-                || (self.acts(column) && set.is_none_or(|set| set.0 != column))
         };
-        let mut axes = self.covariates.axes(matters);
+        let is_drawn = |column| set.is_none_or(|set| set.0 != column);
+        let matters = |column| predicts(column) || (self.acts(column) && is_drawn(column));
+        // Normal covariates that only add to the log hazard take one axis together: the others stay
+        // at their means, and the first makes up for them.
+        let (count, beta) = (self.covariates.names.len(), |at| {
+            self.process.sole_coefficient(at)
+        });
+        let additive = (0..count).filter(|&at| is_drawn(at) && !predicts(at) && beta(at).is_some());
+        let pooled = self.covariates.separable(additive.collect(), matters);
+        let weighted = pooled.iter().filter_map(|&at| Some((at, beta(at)?)));
+        let spread = self.covariates.spread_of_sum(weighted.clone());
+        let first = weighted.clone().next();
+        let mut axes = self
+            .covariates
+            .axes(|at| matters(at) && !pooled.contains(&at));
+        axes.push(first.map_or(Axis::fixed(), |_| Axis::Normal));
         axes.extend(membership.map(Membership::axis));
         let place = |points: &mut [Vec<f64>], subjects: &mut Subjects, weights: &mut [f64]| {
-            let (covariates, strata) = points.split_at(self.covariates.names.len());
+            let (covariates, sum, strata) =
+                (&points[..count], &points[count], &points[count + 1..]);
             covariates.clone_into(&mut subjects.covariates);
             self.covariates.shape_points(&mut subjects.covariates);
+            if let Some((column, beta)) = first {
+                add_multiple(&mut subjects.covariates[column], spread / beta, sum);
+            }
             if let Some(membership) = membership {
                 subjects.stratum.clone_from(&strata[0]);
                 membership.weigh(subjects, weights);

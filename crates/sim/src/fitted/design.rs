@@ -16,7 +16,7 @@ use crate::{
     effects::{Effects, INTERCEPT, pairs_in},
     frailty::Frailty,
     groups::Unit,
-    marginal::Estimands,
+    marginal::KnownEstimands,
     observation::Observation,
     pilot,
     process::Process,
@@ -65,7 +65,7 @@ impl FittedDesign {
                 .map(|at| Parameter::Coefficient(at.0).into())
                 .collect(),
             description: self.describe(&scenario, &set_beta).join(" "),
-            estimands: Estimands::default(),
+            estimands: KnownEstimands::default(),
             scenario,
         }))
     }
@@ -242,7 +242,7 @@ struct Resampled {
     scenario: Arc<Scenario>,
     stated: Vec<Name>,
     description: String,
-    estimands: Estimands,
+    estimands: KnownEstimands,
 }
 
 impl Design for Resampled {

@@ -55,6 +55,34 @@ fn a_few_variables_give_closed_forms_to_seven_digits() {
 }
 
 #[test]
+fn any_number_of_normal_covariates_give_closed_forms_to_seven_digits() {
+    let mut keys = json!({ "beta": { "x": 0.4 }, "correlation": { "a": { "b": -0.5 } } });
+    keys["covariates"]["x"] = json!({ "bernoulli": {} });
+    for name in "abcdefgh".chars().map(String::from) {
+        keys["covariates"][&name] = json!({ "normal": { "mean": 0.1, "sd": 2.0 } });
+        keys["beta"][&name] = json!(0.25);
+    }
+    let check = |keys: &Value, [control, treated]: [f64; 2]| {
+        let area = |mean: f64, variance: f64| {
+            let rate = |z: f64| exp(mean + variance.sqrt() * z);
+            over_normal(|z| -libm::expm1(-rate(z)) / rate(z))
+        };
+        let found = truth(&*frailty(keys.clone()).unwrap(), "rmst.x@1");
+        assert_abs_diff_eq!(
+            found,
+            area(0.6, treated) - area(0.2, control),
+            epsilon = 1e-7
+        );
+    };
+    check(&keys, [1.75; 2]);
+    // With its own slope in one arm, `h` stays apart from the others.
+    keys["covariates"]["h"] = json!({ "normal": { "sd": 2.0 } });
+    keys["covariates"]["g"]["normal"]["mean"] = json!(0.2);
+    keys["beta"]["h:x"] = json!(-0.25);
+    check(&keys, [1.75, 1.5]);
+}
+
+#[test]
 fn many_variables_give_closed_forms_to_four_digits() {
     // Six normal covariates, six binary ones and an effect: the log hazard ratio is a normal
     // variable of variance 1.9, plus 0.4 times a binomial count.
