@@ -26,9 +26,14 @@ impl FittedModel {
                 "df": fit.degrees_of_freedom(&entry.name),
             })
         });
-        let tests = details.iter().flat_map(|details| &details.tests).map(|test| {
-        json!({ "hypothesis": test.hypothesis, "statistic": test.statistic, "p_value": test.p_value })
-    });
+        let tests = details.iter().flat_map(|details| &details.tests);
+        let tests = tests.map(|test| {
+            json!({
+                "hypothesis": test.hypothesis,
+                "statistic": test.statistic,
+                "p_value": test.p_value,
+            })
+        });
         let vcov = details
             .and_then(|details| details.covariance.as_ref())
             .map(|covariance| {

@@ -59,7 +59,7 @@ impl FittedModel {
         let interval = format!("{}% interval", (self.level * 1e8).round() / 1e6);
         let degrees = |entry: &Estimate| self.fit.degrees_of_freedom(&entry.name);
         let is_student = group.iter().any(|entry| degrees(entry).is_some());
-        let se: Cell = ("se", &|entry| significant(entry.se));
+        let se: Cell = ("se", &|entry| four_digits(entry.se));
         let df: Cell = ("df", &|entry| match degrees(entry) {
             Some(1000.0..) => ">1000".into(),
             degrees => to_decimals(degrees.unwrap_or(f64::NAN), 1),
@@ -68,7 +68,7 @@ impl FittedModel {
         let cells: &[Cell] = if coefficients {
             &[
                 ("term", &|entry| entry.name["beta.".len()..].into()),
-                ("coef", &|entry| significant(entry.estimate)),
+                ("coef", &|entry| four_digits(entry.estimate)),
                 se,
                 (
                     if is_student { "t" } else { "z" },
@@ -80,7 +80,7 @@ impl FittedModel {
                 df,
                 p,
                 ("hazard ratio", &|entry| {
-                    significant(libm::exp(entry.estimate))
+                    four_digits(libm::exp(entry.estimate))
                 }),
                 (&interval, &|entry| {
                     range(libm::exp(entry.lower), libm::exp(entry.upper))
@@ -89,7 +89,7 @@ impl FittedModel {
         } else {
             &[
                 ("parameter", &|entry| entry.name.to_string()),
-                ("estimate", &|entry| significant(entry.estimate)),
+                ("estimate", &|entry| four_digits(entry.estimate)),
                 se,
                 df,
                 (&interval, &|entry| range(entry.lower, entry.upper)),
@@ -228,14 +228,14 @@ fn diagnostic_rows(fit: &Fit) -> Vec<Vec<String>> {
         let value = if is_count {
             value.to_string()
         } else {
-            significant(*value)
+            four_digits(*value)
         };
         rows.push(vec![name.to_string(), value]);
     }
     rows
 }
 
-fn significant(value: f64) -> String {
+fn four_digits(value: f64) -> String {
     to_digits(value, 4)
 }
 
@@ -243,7 +243,7 @@ fn range(lower: f64, upper: f64) -> String {
     if lower.is_nan() && upper.is_nan() {
         MISSING.into()
     } else {
-        format!("{} to {}", significant(lower), significant(upper))
+        format!("{} to {}", four_digits(lower), four_digits(upper))
     }
 }
 

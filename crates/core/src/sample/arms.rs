@@ -2,7 +2,7 @@
 
 use super::{
     Covariates, Grouping, Sample,
-    coding::{Design, Part, Source, levels_in},
+    coding::{ModelMatrix, Part, Source, levels_in},
     covariates::expand_effects,
     evaluate::{Scope, Variables},
     response::sum_offsets,
@@ -139,10 +139,10 @@ impl Sample {
         source: Source<'_>,
     ) -> Result<Counterfactual, FitError> {
         let formula = &model.formula;
-        let mut fixed = Design::default();
+        let mut fixed = ModelMatrix::default();
         fixed.expand(&formula.fixed.0, &mut Part::Fixed, source)?;
         if fixed.names.len() > self.fixed.len() {
-            let mut observed = Design::default();
+            let mut observed = ModelMatrix::default();
             observed.expand(
                 &formula.fixed.0,
                 &mut Part::Fixed,
@@ -164,7 +164,7 @@ impl Sample {
         for (index, fitted) in
             (0..formula.random.len()).zip([&self.effects].into_iter().chain(further))
         {
-            let (mut design, prefix) = (Design::default(), formula.effect_prefix(index));
+            let (mut design, prefix) = (ModelMatrix::default(), formula.effect_prefix(index));
             expand_effects(&mut design, &formula.random[index].blocks, &prefix, source)?;
             effects.extend(in_units_of(fitted, design));
         }
@@ -220,7 +220,7 @@ impl Sample {
 }
 
 /// The columns of `design` that `fitted` has, centred and scaled as there.
-fn in_units_of(fitted: &Covariates, design: Design) -> Vec<Vec<f64>> {
+fn in_units_of(fitted: &Covariates, design: ModelMatrix) -> Vec<Vec<f64>> {
     let columns = design.names.iter().zip(design.columns);
     let kept = columns.filter(|(name, _)| fitted.names.contains(name));
     let units = fitted.centres.iter().zip(&fitted.scales);

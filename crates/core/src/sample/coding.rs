@@ -23,7 +23,7 @@ pub(super) enum Part {
 
 /// Named columns. Loading reuses the memory.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Design {
+pub(super) struct ModelMatrix {
     pub names: Vec<String>,
     /// Longer than `names` after a wider load, to keep the memory.
     pub columns: Vec<Vec<f64>>,
@@ -49,7 +49,7 @@ impl<'a> Source<'a> {
     }
 }
 
-impl Design {
+impl ModelMatrix {
     pub fn push(&mut self, name: String) -> Result<&mut Vec<f64>, FitError> {
         let index = self.names.len();
         self.check_room(1, &name)?;

@@ -2,7 +2,7 @@
 
 use super::{
     Grouping,
-    coding::{Design, Part, Source, constant},
+    coding::{ModelMatrix, Part, Source, constant},
     evaluate::Variables,
     rank,
     rows::any,
@@ -113,9 +113,9 @@ impl Covariates {
     }
 
     /// Replaces the columns by those that `expand` adds, in the same memory.
-    fn fill<T>(&mut self, expand: impl FnOnce(&mut Design) -> T) -> T {
+    fn fill<T>(&mut self, expand: impl FnOnce(&mut ModelMatrix) -> T) -> T {
         self.names.clear();
-        let mut design = Design {
+        let mut design = ModelMatrix {
             names: std::mem::take(&mut self.names),
             columns: std::mem::take(&mut self.columns),
         };
@@ -160,7 +160,7 @@ impl Covariates {
 
 /// Adds the columns of one grouping's random effects, and returns how many each block has.
 pub(super) fn expand_effects(
-    design: &mut Design,
+    design: &mut ModelMatrix,
     blocks: &[EffectBlock],
     prefix: &str,
     source: Source<'_>,

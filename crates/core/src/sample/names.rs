@@ -3,7 +3,7 @@
 //! A fit that failed on these data still has the names found up to its fault.
 
 use super::{
-    coding::{Design, Part, Source},
+    coding::{ModelMatrix, Part, Source},
     covariates::expand_effects,
     evaluate::Variables,
 };
@@ -12,9 +12,12 @@ use crate::{Formula, Frame, Name, Terms, formula::Expression};
 fn names_of<'a, T>(
     data: &'a Frame,
     variables: impl Iterator<Item = &'a Expression>,
-    expand: impl FnOnce(&mut Design, Source<'_>) -> Option<T>,
+    expand: impl FnOnce(&mut ModelMatrix, Source<'_>) -> Option<T>,
 ) -> (Vec<String>, Option<T>) {
-    let (rows, mut design) = (Vec::from_iter(0..data.rows() as u32), Design::default());
+    let (rows, mut design) = (
+        Vec::from_iter(0..data.rows() as u32),
+        ModelMatrix::default(),
+    );
     let variables = Variables::new(data, variables).ok();
     let outcome = variables.and_then(|all| expand(&mut design, Source::new(&all, &rows)));
     (design.names, outcome)
