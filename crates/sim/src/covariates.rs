@@ -130,13 +130,16 @@ impl Covariates {
         let coding = match (&self.laws[column], label) {
             (Covariate::Categorical { levels, .. }, _) => {
                 let level = (1..levels.len()).find(|&level| Some(&*levels[level]) == label);
-                let choices = levels[1..].iter().map(|level| format!("`{name}.{level}`"));
-                let message = format_args!(
-                    "`{name}` is a factor whose reference is `{}`: its effects are {}",
-                    levels[0],
-                    listed(choices)
-                );
-                Coding::Level(level.ok_or_else(|| fault(key, message))? as u32)
+                let unknown = || {
+                    let choices = levels[1..].iter().map(|level| format!("`{name}.{level}`"));
+                    let message = format_args!(
+                        "`{name}` is a factor whose reference is `{}`: its effects are {}",
+                        levels[0],
+                        listed(choices)
+                    );
+                    fault(key, message)
+                };
+                Coding::Level(level.ok_or_else(unknown)? as u32)
             }
             (Covariate::Switch { .. }, None) => Coding::Switched,
             (_, None) => Coding::Value,

@@ -30,7 +30,8 @@ pub(crate) enum Membership {
 
 /// The position, from 0, of the stratum with this label.
 pub(crate) fn stratum_index(label: &str, strata: usize) -> Option<usize> {
-    (0..strata).find(|index| (index + 1).to_string() == label)
+    let number: usize = label.parse().ok()?;
+    ((1..=strata).contains(&number) && number.to_string() == label).then(|| number - 1)
 }
 
 /// [`stratum_index`] for the last part of the setting `key`.
