@@ -123,13 +123,20 @@ impl Baseline {
                 .map(|members| piecewise::stratum(cuts, rows, members))
                 .collect()
         };
-        match self {
-            Self::Unspecified => Err("the baseline has no parameters".into()),
-            Self::Exponential => pieces(&[]),
-            Self::Weibull => weibull::strata(rows, strata),
-            Self::Gompertz => gompertz::strata(rows, strata),
-            Self::Piecewise(cuts) => pieces(cuts),
-            Self::Spline(df) => spline::strata(*df, rows, strata),
+        let mut shaped = match self {
+            Self::Unspecified => return Err("the baseline has no parameters".into()),
+            Self::Exponential => return pieces(&[]),
+            Self::Piecewise(cuts) => return pieces(cuts),
+            Self::Weibull => weibull::strata(rows, strata)?,
+            Self::Gompertz => gompertz::strata(rows, strata)?,
+            Self::Spline(df) => spline::strata(*df, rows, strata)?,
+        };
+        // One stratum's shape that rose without end would cost the others their fit.
+        for (stratum, members) in shaped.iter_mut().zip(strata) {
+            if strata.len() > 1 && rows.end_at_first_event(members) {
+                *stratum = piecewise::stratum(&[], rows, members)?;
+            }
         }
+        Ok(shaped)
     }
 }

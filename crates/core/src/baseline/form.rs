@@ -40,6 +40,13 @@ impl Rows<'_> {
         self.multipliers.get(row as usize).copied().unwrap_or(1.0)
     }
 
+    /// Whether none of `members` is followed past an event among them.
+    pub(super) fn end_at_first_event(&self, members: &[u32]) -> bool {
+        let rows = || members.iter().map(|&row| row as usize);
+        let last = rows().map(|row| self.time[row]).fold(0.0, f64::max);
+        rows().all(|row| self.events[row] == 0.0 || self.time[row] == last)
+    }
+
     /// The logarithms of the times, for a `family` that cannot have an event at time 0.
     pub(super) fn log_times(&self, family: &str) -> Result<Vec<f64>, String> {
         let mut rows = self.time.iter().zip(&*self.events);

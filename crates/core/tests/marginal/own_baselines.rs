@@ -221,17 +221,67 @@ fn a_level_for_each_centre_is_fitted_after_the_comparisons_within_them() {
             "{found:?} {expected:?}"
         );
     }
-    // Centred slopes hardly touch the levels.
-    let plain = survmc_core::fit(&Cox::default(), "x + factor(cluster)", &data).unwrap();
-    for expected in &plain.estimates[1..] {
-        let found = levels.estimate(&expected.name).unwrap();
+}
+
+#[test]
+fn with_no_variance_the_levels_are_those_of_cox_at_that_coefficient() {
+    // Every centre is the first on a clock of its own, so all have the same partial likelihood.
+    let first = data_sets(2, 30, json!({})).next().unwrap();
+    let copies = |name: &str| first.values(name).unwrap()[..30].repeat(8);
+    let centre = |row: usize| (row / 30) as f64;
+    let slowed = |(row, time): (usize, f64)| time * (1.0 + centre(row) / 3.7);
+    let data = Frame::from(vec![
+        Column::numbers("time", copies("time").into_iter().enumerate().map(slowed)),
+        Column::numbers("status", copies("status")),
+        Column::numbers("x", copies("x")),
+        Column::numbers("cluster", (0..240).map(centre)),
+    ]);
+    let formula = "x + factor(cluster) + (0 + x | cluster)";
+    let found = wald_fit("quadrature", &json!({}), formula, &data);
+    assert_eq!(found.estimate("var.x").unwrap().estimate, 0.0);
+    let formula = format!(
+        "factor(cluster) + offset({} * x)",
+        found.estimates[0].estimate
+    );
+    for expected in survmc_core::fit(&Cox::default(), &formula, &data)
+        .unwrap()
+        .estimates
+    {
+        let level = found.estimate(&expected.name).unwrap();
         assert!(
-            (found.estimate - expected.estimate).abs() < expected.se,
-            "{found:?} {expected:?}"
+            (level.estimate - expected.estimate).abs() < 0.01 * expected.se,
+            "{level:?} {expected:?}"
         );
         assert!(
-            (found.se / expected.se - 1.0).abs() < 0.1,
-            "{found:?} {expected:?}"
+            (1.0..1.02).contains(&(level.se / expected.se + 1e-3)),
+            "{level:?} {expected:?}"
+        );
+    }
+}
+
+#[test]
+fn a_centre_that_cannot_show_a_shape_costs_the_others_nothing() {
+    // The first centre's only event comes at its last time.
+    let data = data_sets(12, 20, json!({})).next().unwrap();
+    let data = change_column(&data, "status", |row, status| match row < 20 {
+        true => f64::from(row == 0),
+        false => status,
+    });
+    let data = change_column(
+        &data,
+        "time",
+        |row, time| if row == 0 { 25.0 } else { time },
+    );
+    let formula = "x + strata(cluster) + (0 + x | cluster)";
+    let unspecified = wald_fit("quadrature", &json!({}), formula, &data);
+    for baseline in ["weibull", "gompertz", "spline"] {
+        let fit = wald_fit("quadrature", &json!({"baseline": baseline}), formula, &data);
+        assert!(fit.status <= survmc_core::Status::Boundary, "{fit:?}");
+        let (found, expected) = (&fit.estimates[0], &unspecified.estimates[0]);
+        approx::assert_abs_diff_eq!(
+            found.estimate,
+            expected.estimate,
+            epsilon = 0.1 * expected.se
         );
     }
 }

@@ -150,7 +150,8 @@ impl WithinClusters<'_> {
         if levels.is_empty() || solution.trouble.is_some() {
             return None;
         }
-        let (partial, jumps) = (problem.partial.take(), position.log_jumps.clone());
+        let set_aside = (problem.partial.take(), problem.restricted_by.take());
+        let jumps = position.log_jumps.clone();
         let mut full = Likelihood::marginal(problem, covariance, solution.follow_up.0, jumps);
         let mut loglik = None;
         for _ in 0..MOST_STEPS {
@@ -181,7 +182,7 @@ impl WithinClusters<'_> {
             }
         }
         position.log_jumps = full.jumps.moved(1.0, &position.parameters);
-        problem.partial = partial;
+        (problem.partial, problem.restricted_by) = set_aside;
         if loglik.is_none() {
             solution.trouble = Some("the clusters' levels did not settle".into());
         }
