@@ -114,11 +114,10 @@ impl Breslow {
             lanes::sum(&self.events) - tied.map(|&events| events * libm::log(events)).sum::<f64>();
         self.spared = match ties {
             Ties::Efron if self.sets.tied_events() && !records.gaps_have_slots => {
-                Spared::evenly(&self.sets, records)
+                Spared::new(&self.sets)
             }
             _ => Spared::default(),
         };
-        self.exposures.wants_frailties = self.spared.are_coarse;
         self.hazards.resize(rows.time.len(), 0.0);
     }
 
@@ -150,7 +149,7 @@ impl Breslow {
             batches: &self.exposures.batches,
             added: self.exposures.added,
             factors: moments.factors,
-            variances: moments.variances,
+            within: moments.within,
         };
         self.solver.solve(&matrix, sides, solutions);
     }
@@ -188,8 +187,8 @@ impl Breslow {
             missing[subtracted..]
                 .iter_mut()
                 .for_each(|value| *value = -*value);
-            for (slot, variance) in moments.variances.iter().enumerate() {
-                missing[slot] += variance * slopes[j][slot];
+            if !moments.within.is_empty() {
+                moments.within.add_to(&slopes[j], &mut missing);
             }
             self.sum_hazards(
                 |row, slot| moments.plain_weights[slot] * x[row] - missing[slot],
@@ -240,7 +239,7 @@ impl HazardModel for Breslow {
             .iter_mut()
             .zip(&self.hazards)
             .for_each(|(value, hazard)| *value *= hazard);
-        predictors + lanes::dot(&self.events, log_jumps) + self.constant + self.spared.constant
+        predictors + lanes::dot(&self.events, log_jumps) + self.constant
     }
 
     fn exposures(&mut self) -> &[f64] {
@@ -294,17 +293,6 @@ impl HazardModel for Breslow {
             }
         }
         self.sides = sides;
-    }
-
-    fn place_ties(&mut self) -> bool {
-        if self.spared.are_coarse {
-            let slots = &self.exposures.blocks[0].slots;
-            let hazard = |time: usize, row: usize| {
-                self.jumps[time] * self.risks[row] * self.exposures.frailties[slots[row] as usize]
-            };
-            self.spared.allow_for(&self.sets, hazard);
-        }
-        self.spared.are_coarse
     }
 
     fn shape(&self, stratum: usize) -> CurveShape<'_> {

@@ -1,7 +1,7 @@
 //! Under a parametric baseline, tied events that are known only to lie in the gap before their time.
 //! Equation (11).
 
-use super::{Exposures, Records, ties::places};
+use super::{Exposures, Records};
 use crate::{
     baseline::Form,
     numerics::{lanes, linalg::Matrix},
@@ -9,6 +9,9 @@ use crate::{
 
 /// For the second derivatives, by differences. It leaves a millionth of a standard error.
 const STEP: f64 = 1e-6;
+
+/// A lower hazard hardly moves an event's mean place in its gap, and the formula would lose its digits.
+const SMALL_HAZARD: f64 = 1e-4;
 
 struct Gap {
     stratum: usize,
@@ -45,6 +48,24 @@ pub(super) fn log_hazard_between(
     let hazard = form.cumulative(at, to, 1.0, &mut slopes) - before;
     lanes::add_scaled(gradient, weight / hazard, &slopes);
     libm::log(hazard)
+}
+
+/// For events with these cumulative hazards z over their gaps: the share m(z) that each lived
+/// through on average, and what ln(1 − exp(−z)) has above ln z − z·m(z).
+fn places(hazards: impl Iterator<Item = f64>) -> Vec<[f64; 2]> {
+    let hazards: Vec<f64> = hazards.map(|hazard| hazard.max(SMALL_HAZARD)).collect();
+    let mut survivals: Vec<f64> = hazards.iter().map(|hazard| -hazard).collect();
+    lanes::exp_in_place(&mut survivals);
+    let pairs = || hazards.iter().zip(&survivals);
+    let mut logs: Vec<f64> = pairs()
+        .map(|(hazard, survival)| (1.0 - survival) / hazard)
+        .collect();
+    lanes::ln_in_place(&mut logs);
+    let place = |((hazard, survival), log): ((&f64, &f64), f64)| {
+        let lived = 1.0 / hazard - survival / (1.0 - survival);
+        [lived, log + hazard * lived]
+    };
+    pairs().zip(logs).map(place).collect()
 }
 
 impl Gaps {
@@ -117,23 +138,13 @@ impl Gaps {
         value
     }
 
-    /// Gives each event the mean place in its gap, by its hazard there at the last derivatives.
-    /// Before any, that is the middle.
+    /// With no effects: gives each event the mean place in its gap, by its hazard there at the last
+    /// evaluation. Before any, that is the middle.
     pub fn place(&mut self, exposures: &mut Exposures, has_hazards: bool) {
         let mut hazards = vec![0.0; self.lived.len()];
         for block in exposures.blocks.iter().filter(|_| has_hazards) {
-            for (spell, (&row, value)) in block
-                .spells
-                .rows
-                .iter()
-                .zip(&block.spells.values)
-                .enumerate()
-            {
-                let frailty = block
-                    .slots
-                    .get(spell)
-                    .map_or(1.0, |&slot| exposures.frailties[slot as usize]);
-                hazards[row as usize] += value * frailty;
+            for (&row, value) in block.spells.rows.iter().zip(&block.spells.values) {
+                hazards[row as usize] += value;
             }
         }
         let own = self

@@ -15,6 +15,7 @@ mod report;
 mod solver;
 mod sums;
 mod ties;
+mod within;
 
 use sums::Exposures;
 
@@ -27,6 +28,7 @@ pub use records::Records;
 pub use report::baseline_names;
 pub use sums::ExpectedEvents;
 pub use ties::{TiedEvent, coarse_events};
+pub use within::Within;
 
 use crate::{
     Estimate, Frame, Task,
@@ -46,8 +48,8 @@ pub struct Moments<'a> {
     pub cross: &'a [Vec<f64>],
     /// Columns U, by slot, such that U·Uᵀ is Cov(exp η | data) within each cluster.
     pub factors: &'a [Vec<f64>],
-    /// By slot: what that covariance has on its diagonal besides; empty if nothing.
-    pub variances: &'a [f64],
+    /// What that covariance has besides.
+    pub within: &'a Within,
 }
 
 /// A model of the hazard without random effects. Its parameters are β and then those of a parametric
@@ -74,12 +76,6 @@ pub trait HazardModel {
 
     /// As of the last derivatives.
     fn expected_events(&self) -> Vec<ExpectedEvents>;
-
-    /// Places tied events by their rows' hazards as of the last derivatives, if that matters. Returns
-    /// whether it does, and so whether the maximum has moved.
-    fn place_ties(&mut self) -> bool {
-        false
-    }
 
     /// The most of `change` that a step may take if nothing checks it.
     fn safe_share(&self, _parameters: &[f64], _change: &[f64]) -> f64 {

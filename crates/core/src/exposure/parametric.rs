@@ -127,8 +127,7 @@ before it. `ties = \"breslow\"` takes them as exact.";
         self.sources.clear();
         self.sources
             .extend((0..records.sample.len()).chain(records.sources.iter().copied()));
-        self.exposures.wants_frailties = !self.gaps.is_empty() && !records.gaps_have_slots;
-        if self.exposures.wants_frailties {
+        if !self.gaps.is_empty() && !records.gaps_have_slots {
             self.gaps.place(&mut self.exposures, false);
         }
         let mut note = |prefix: String, form: &dyn Form| {
@@ -210,6 +209,15 @@ before it. `ties = \"breslow\"` takes them as exact.";
         by_row
     }
 
+    /// With no effects: places tied events in their gaps by the last evaluation. Returns whether there
+    /// are any, and so whether the maximum has moved.
+    pub fn place_ties(&mut self) -> bool {
+        if !self.gaps.is_empty() {
+            self.gaps.place(&mut self.exposures, true);
+        }
+        !self.gaps.is_empty()
+    }
+
     fn fill_derivatives(
         &mut self,
         moments: Option<Moments<'_>>,
@@ -269,13 +277,6 @@ impl HazardModel for ParametricHazard {
         let rows = |block: &Block| block.spells.rows.iter().map(source).collect();
         let rows = Vec::from_iter(blocks.iter().map(rows));
         vec![ExpectedEvents::by_row(&events, &rows, self.start.len())]
-    }
-
-    fn place_ties(&mut self) -> bool {
-        if self.exposures.wants_frailties {
-            self.gaps.place(&mut self.exposures, true);
-        }
-        self.exposures.wants_frailties
     }
 
     fn differentiate(

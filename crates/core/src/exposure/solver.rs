@@ -35,7 +35,7 @@ pub(super) struct JumpInformation<'a> {
     pub added: usize,
     /// As in [`Moments`](super::Moments).
     pub factors: &'a [Vec<f64>],
-    pub variances: &'a [f64],
+    pub within: &'a super::Within,
 }
 
 #[derive(Debug, Default)]
@@ -216,14 +216,11 @@ impl Solver {
     fn covary<S: Simd>(&mut self, simd: S, matrix: &JumpInformation<'_>) -> Sides<S> {
         let mut curvature = Sides::splat(simd, 0.0);
         zero(&mut self.covaried, matrix.factors[0].len());
-        for ((covaried, change), &variance) in self
-            .covaried
-            .iter_mut()
-            .zip(&self.changes)
-            .zip(matrix.variances)
-        {
-            add(covaried, get(simd, change) * variance);
-            curvature += get(simd, change) * get(simd, covaried);
+        if !matrix.within.is_empty() {
+            matrix.within.add_product(&self.changes, &mut self.covaried);
+            for (covaried, change) in self.covaried.iter().zip(&self.changes) {
+                curvature += get(simd, change) * get(simd, covaried);
+            }
         }
         for (number, batch) in matrix.batches.iter().enumerate() {
             let sign = if number < matrix.added { 1.0 } else { -1.0 };

@@ -57,9 +57,6 @@ pub struct Exposures {
     pub(super) added: usize,
     /// By slot of the added batches: the last plain weights.
     weights: Vec<f64>,
-    /// By slot, if it is wanted: E exp 2η / E exp η, as of the last derivatives.
-    pub(super) frailties: Vec<f64>,
-    pub(super) wants_frailties: bool,
     /// By coefficient: the sum of its covariate over the events.
     event_sums: Vec<f64>,
     /// The same of the offset.
@@ -212,19 +209,6 @@ impl Exposures {
             moments.filter(|moments| !moments.cross.is_empty() || !moments.factors.is_empty());
         if let Some(moments) = moments {
             moments.plain_weights[..self.batches[self.added - 1].end].clone_into(&mut self.weights);
-            if self.wants_frailties {
-                let tilted = |(slot, mean): (usize, &f64)| {
-                    let variance: f64 = moments
-                        .factors
-                        .iter()
-                        .map(|factor| factor[slot] * factor[slot])
-                        .sum();
-                    mean + (variance + moments.variances.get(slot).unwrap_or(&0.0)) / mean
-                };
-                self.frailties.clear();
-                self.frailties
-                    .extend(moments.plain_weights.iter().enumerate().map(tilted));
-            }
         }
         for block in &self.blocks {
             self.expected.clone_from(&block.spells.values);
@@ -292,8 +276,9 @@ impl Exposures {
                 let [own, other] = [j, k].map(|index| self.loadings[index].split_at(split));
                 information[(j, k)] -= lanes::dot(own.0, other.0) - lanes::dot(own.1, other.1);
             }
-            if !moments.variances.is_empty() {
-                multiply(moments.variances, slopes, &mut self.product);
+            if !moments.within.is_empty() {
+                zero(&mut self.product, slots);
+                moments.within.add_to(slopes, &mut self.product);
                 for (k, other) in self.slopes[..=j].iter().enumerate() {
                     information[(j, k)] -= lanes::dot(&self.product, other);
                 }

@@ -12,9 +12,6 @@ use crate::{
 /// coefficient by more than about 1.5%, and taking their places as even by 0.01%.
 const COARSE: f64 = 0.03;
 
-/// A lower hazard hardly moves an event's mean place in its gap, and the formula would lose its digits.
-const SMALL_HAZARD: f64 = 1e-4;
-
 /// A few ties in a small sample are no sign of rounding. That takes this share of the events to
 /// repeat the time of another.
 const ON_A_GRID: f64 = 2.0 / 3.0;
@@ -35,72 +32,24 @@ fn tiedness(sets: &RiskSets, time: usize) -> f64 {
     1.0 - 1.0 / f64::from(sets.events[time])
 }
 
-/// The share of its event time's jump that each tied event is spared.
+/// Where ties are light, the share of its event time's jump that each tied event is spared.
 #[derive(Debug, Default)]
 pub(super) struct Spared {
     /// The event times that have ties.
     pub times: Vec<usize>,
     /// By row of the risk sets.
     pub shares: Vec<f64>,
-    /// What the shares owe to the log-likelihood of grouped times.
-    pub constant: f64,
-    /// Whether the shares should allow for each row's risk.
-    pub are_coarse: bool,
 }
 
 impl Spared {
     /// As if the hazard were too low to favour the start of a gap.
-    pub fn evenly(sets: &RiskSets, records: &Records<'_>) -> Self {
+    pub fn new(sets: &RiskSets) -> Self {
         let (times, mut shares) = (tied_times(sets), vec![0.0; sets.rows()]);
         for &time in &times {
             shares[sets.event_rows(time)].fill(tiedness(sets, time) / 2.0);
         }
-        let are_coarse = if records.entry_batches == 0 {
-            are_coarse(sets)
-        } else {
-            are_coarse(&risk_sets(records.sample, false))
-        };
-        Self {
-            times,
-            shares,
-            constant: 0.0,
-            are_coarse,
-        }
+        Self { times, shares }
     }
-
-    /// Given the cumulative `hazard` of each event time's rows over its gap.
-    pub fn allow_for(&mut self, sets: &RiskSets, hazard: impl Fn(usize, usize) -> f64) {
-        let events = || {
-            self.times
-                .iter()
-                .flat_map(|&time| sets.event_rows(time).map(move |row| (time, row)))
-        };
-        self.constant = 0.0;
-        for ((time, row), [lived, owed]) in
-            events().zip(places(events().map(|(time, row)| hazard(time, row))))
-        {
-            self.shares[row] = tiedness(sets, time) * (1.0 - lived);
-            self.constant += tiedness(sets, time) * owed;
-        }
-    }
-}
-
-/// For events with these cumulative hazards z over their gaps: the share m(z) that each lived
-/// through on average, and what ln(1 − exp(−z)) has above ln z − z·m(z).
-pub(super) fn places(hazards: impl Iterator<Item = f64>) -> Vec<[f64; 2]> {
-    let hazards: Vec<f64> = hazards.map(|hazard| hazard.max(SMALL_HAZARD)).collect();
-    let mut survivals: Vec<f64> = hazards.iter().map(|hazard| -hazard).collect();
-    lanes::exp_in_place(&mut survivals);
-    let pairs = || hazards.iter().zip(&survivals);
-    let mut logs: Vec<f64> = pairs()
-        .map(|(hazard, survival)| (1.0 - survival) / hazard)
-        .collect();
-    lanes::ln_in_place(&mut logs);
-    let place = |((hazard, survival), log): ((&f64, &f64), f64)| {
-        let lived = 1.0 / hazard - survival / (1.0 - survival);
-        [lived, log + hazard * lived]
-    };
-    pairs().zip(logs).map(place).collect()
 }
 
 fn are_coarse(sets: &RiskSets) -> bool {
@@ -112,15 +61,6 @@ fn are_coarse(sets: &RiskSets) -> bool {
         .zip(at_risk)
         .map(|(&events, count)| f64::from(events) * f64::from(events - 1) / count);
     chances.sum::<f64>() > COARSE * lanes::sum(&sets.event)
-}
-
-/// With `pooled`, those of all strata together.
-fn risk_sets(sample: &Sample, pooled: bool) -> RiskSets {
-    let mut sets = RiskSets::default();
-    let mut rows = FollowUp::from(sample);
-    rows.strata.take_if(|_| pooled);
-    sets.arrange(rows);
-    sets
 }
 
 /// The share of the events that repeat the time of another, or a hundredth more. A bit for each
@@ -155,7 +95,9 @@ pub fn coarse_events(sample: &Sample, is_parametric: bool) -> Vec<TiedEvent> {
     if repeated_share(sample) <= if is_parametric { ON_A_GRID } else { COARSE } {
         return Vec::new();
     }
-    let sets = risk_sets(sample, is_parametric);
+    let (mut sets, mut rows) = (RiskSets::default(), FollowUp::from(sample));
+    rows.strata.take_if(|_| is_parametric);
+    sets.arrange(rows);
     // Times that include 0 were not rounded up, which matters only to a parametric baseline.
     if !are_coarse(&sets) || (is_parametric && sets.times.contains(&0.0)) {
         return Vec::new();

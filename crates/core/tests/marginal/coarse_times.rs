@@ -1,6 +1,7 @@
 //! Events that are known only to lie in the gap before their time.
 
 use libm::{exp, expm1, lgamma, log, pow};
+use nalgebra::Vector2;
 use serde_json::{Value, json};
 use survmc_core::{Column, Fit, Frame, Status};
 
@@ -15,11 +16,15 @@ const YEARS: usize = 3;
 
 /// Whole years, with events in each. A row in five enters after the first, and continues no other.
 fn yearly(clusters: usize, variances: Value) -> Frame {
-    let changes = json!({
+    let mut changes = json!({
         "baseline": {"weibull": {"rate": 0.3, "shape": 1.2}},
         "censoring": {"administrative": {"end": YEARS}}, "var": variances,
     });
-    let exact = data_sets(clusters, SIZE, changes).next().unwrap();
+    let mut size = SIZE;
+    if variances.get("subcluster").is_some() {
+        (changes["subclusters"], size) = (json!(2), SIZE / 2);
+    }
+    let exact = data_sets(clusters, size, changes).next().unwrap();
     let mut data = change_column(&exact, "time", |_, time| time.ceil());
     let time = data.values("time").unwrap().to_vec();
     let is_late = |row: usize| {
@@ -60,34 +65,54 @@ fn grid(settings: &Value, variances: &[f64]) -> Vec<[f64; 3]> {
 fn loglik(data: &Frame, settings: &Value, at: &[f64], cumulative: &[f64], tiedness: &[f64]) -> f64 {
     let [start, time, status, x] =
         ["start", "time", "status", "x"].map(|name| data.values(name).unwrap());
-    let (grid, is_truncated) = (
-        grid(settings, &at[1..]),
-        settings["late_entry"] == "truncation",
-    );
-    let cluster = |first: usize| {
-        let [mut whole, mut entered] = [0.0; 2];
-        for [intercept, slope, probability] in &grid {
-            let [mut logs, mut early] = [0.0; 2];
-            for row in first..first + SIZE {
-                let (risk, year) = (
-                    exp(intercept + (at[0] + slope) * x[row]),
-                    time[row] as usize,
-                );
-                let (gap, tied) = (
-                    risk * (cumulative[year] - cumulative[year - 1]),
-                    tiedness[year - 1],
-                );
-                let last = match status[row] {
-                    1.0 => tied * log(-expm1(-gap)) + (1.0 - tied) * (log(gap) - gap),
-                    _ => -gap,
-                };
-                logs += last - risk * cumulative[year - 1];
-                early += risk * cumulative[start[row] as usize];
-            }
-            whole += probability * exp(if is_truncated { logs } else { logs + early });
-            entered += probability * exp(if is_truncated { -early } else { 0.0 });
+    let (outer, inner, size) = match data.values("subcluster").is_some() {
+        true => (
+            grid(settings, &at[1..2]),
+            grid(settings, &at[2..]),
+            SIZE / 2,
+        ),
+        false => (grid(settings, &at[1..]), vec![[0.0, 0.0, 1.0]], SIZE),
+    };
+    let is_truncated = settings["late_entry"] == "truncation";
+    // The chances of a subcluster's outcomes and of its entry.
+    let given = |first: usize, intercept: f64, slope: f64| {
+        let [mut logs, mut early] = [0.0; 2];
+        for row in first..first + size {
+            let (risk, year) = (
+                exp(intercept + (at[0] + slope) * x[row]),
+                time[row] as usize,
+            );
+            let (gap, tied) = (
+                risk * (cumulative[year] - cumulative[year - 1]),
+                tiedness[year - 1],
+            );
+            let last = match status[row] {
+                1.0 => tied * log(-expm1(-gap)) + (1.0 - tied) * (log(gap) - gap),
+                _ => -gap,
+            };
+            logs += last - risk * cumulative[year - 1];
+            early += risk * cumulative[start[row] as usize];
         }
-        log(whole / entered)
+        match is_truncated {
+            true => Vector2::new(exp(logs), exp(-early)),
+            false => Vector2::new(exp(logs + early), 1.0),
+        }
+    };
+    let cluster = |first: usize| {
+        let point = |&[intercept, slope, probability]: &[f64; 3]| {
+            let subcluster = |first| {
+                inner
+                    .iter()
+                    .map(|[own, _, p]| given(first, intercept + own, slope) * *p)
+                    .sum()
+            };
+            let subclusters = (first..first + SIZE).step_by(size).map(subcluster);
+            subclusters.fold(Vector2::repeat(probability), |all, one: Vector2<f64>| {
+                all.component_mul(&one)
+            })
+        };
+        let chances: Vector2<f64> = outer.iter().map(point).sum();
+        log(chances[0] / chances[1])
     };
     (0..time.len()).step_by(SIZE).map(cluster).sum()
 }
@@ -154,6 +179,33 @@ fn so_has_a_random_slope() {
     let data = yearly(100, json!({"intercept": 1, "x": 2}));
     let settings = json!({"late_entry": "ignorable"});
     assert_both_reach_the_maximum(&data, settings, "(1 + x || cluster)", 2);
+}
+
+#[test]
+fn so_have_nested_intercepts() {
+    let data = yearly(
+        150,
+        json!({"intercept": 1, "subcluster": {"intercept": 1.5}}),
+    );
+    for late_entry in ["ignorable", "truncation"] {
+        // The default rule is near the maximum too, but leaves 1.4% in a standard error.
+        let settings = json!({"late_entry": late_entry, "nodes": 13});
+        assert_both_reach_the_maximum(&data, settings, "(1 | cluster/subcluster)", 2);
+    }
+}
+
+#[test]
+fn the_printed_algorithm_climbs_the_same_likelihood() {
+    let data = yearly(60, json!({"intercept": 1.2}));
+    for frailty in ["lognormal", "gamma"] {
+        let (mut settings, formula) = (json!({"frailty": frailty}), "x + (1 | cluster)");
+        let exact = wald_fit("quadrature", &settings, formula, &data);
+        (settings["algorithm"], settings["chains"]) = (json!("printed"), json!(100));
+        let printed = wald_fit("saem", &settings, formula, &data);
+        for (found, exact) in printed.estimates.iter().zip(&exact.estimates) {
+            approx::assert_abs_diff_eq!(found.estimate, exact.estimate, epsilon = 0.15 * exact.se);
+        }
+    }
 }
 
 #[test]

@@ -251,7 +251,7 @@ impl<S: Simd> CoarseGamma<S> {
             let linear = by_first - weight * first;
             let quadratic = by_second - weight * second - regression * linear;
             store(weight, &mut integral.weights, slot);
-            store(own, &mut integral.variances, slot);
+            store(own, &mut integral.within.variances, slot);
             store(
                 cross - weight * found.logarithm[1],
                 &mut integral.cross[0],
@@ -328,7 +328,7 @@ impl<S: Simd> Integrator for CoarseGamma<S> {
         integral.reset(layout, 1, 2);
         // A chain has nothing left to draw.
         integral.acceptance = 1.0;
-        integral.variances.resize(layout.len(), 0.0);
+        integral.within.variances.resize(layout.len(), 0.0);
         self.simd.vectorize(
             #[inline(always)]
             || self.integrate_batches(layout, exposure, parameters[0], integral),

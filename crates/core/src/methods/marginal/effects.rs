@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{covariance::Covariance, layout::Layout};
 use crate::{
     effects::PrecisionSums,
-    exposure::Moments,
+    exposure::{Moments, Within},
     numerics::{
         lanes::{self, Lanes, Simd},
         linalg::{Matrix, Vector},
@@ -66,8 +66,8 @@ pub(super) struct Integral {
     pub cross: Vec<Vec<f64>>,
     /// Columns U, by slot, such that U·Uᵀ is Cov(exp η | data) within each cluster.
     pub factors: Vec<Vec<f64>>,
-    /// By slot: what that covariance has on its diagonal besides; empty if nothing.
-    pub variances: Vec<f64>,
+    /// What that covariance has besides.
+    pub within: Within,
     pub gradient: Vector,
     pub information: Matrix,
     /// By effect.
@@ -104,7 +104,7 @@ impl Integral {
             plain_weights: &self.plain_weights,
             cross: &self.cross,
             factors: &self.factors,
-            variances: &self.variances,
+            within: &self.within,
         }
     }
 
@@ -117,7 +117,8 @@ impl Integral {
             }
         };
         let effects = layout.design.len();
-        self.variances.clear();
+        self.within.variances.clear();
+        self.within.loadings.clear();
         self.loglik = 0.0;
         self.acceptance = 0.0;
         self.weights.resize(layout.len(), 0.0);

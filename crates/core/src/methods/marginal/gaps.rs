@@ -24,6 +24,18 @@ pub(super) struct SlotTerm<S: Simd> {
 }
 
 impl<S: Simd> SlotTerm<S> {
+    /// With a tiedness of 0.
+    #[inline(always)]
+    pub fn untied(exposure: Lanes<S>, risk: Lanes<S>) -> Self {
+        Self {
+            value: -exposure * risk,
+            weight: risk,
+            variance: splat(risk.simd, 0.0),
+            rise: risk,
+            bend: risk,
+        }
+    }
+
     /// `risk` is exp η.
     #[inline(always)]
     pub fn new(exposure: Lanes<S>, tiedness: Lanes<S>, risk: Lanes<S>) -> Self {
@@ -59,10 +71,13 @@ impl<S: Simd> SlotTerm<S> {
 
 /// With no effects: the log-likelihood of the exposures, and its derivatives by them.
 pub(super) fn without_effects(layout: &Layout, exposure: &[f64], integral: &mut Integral) {
+    if !layout.has_gaps() {
+        return integral.condition_on(&vec![1.0; exposure.len()], layout, exposure);
+    }
     integral.reset(layout, 0, 1);
     for column in [
         &mut integral.weights,
-        &mut integral.variances,
+        &mut integral.within.variances,
         &mut integral.factors[0],
     ] {
         column.resize(exposure.len(), 0.0);
@@ -74,7 +89,7 @@ pub(super) fn without_effects(layout: &Layout, exposure: &[f64], integral: &mut 
         let term = SlotTerm::new(load(simd, exposure, slot), load(simd, &tiedness, slot), splat(simd, 1.0));
         integral.loglik += total(term.value);
         store(term.weight, &mut integral.weights, slot);
-        store(term.variance, &mut integral.variances, slot);
+        store(term.variance, &mut integral.within.variances, slot);
     });
     integral.plain_weights.clone_from(&integral.weights);
 }

@@ -38,6 +38,8 @@ pub(super) struct Layout {
     landmarks: usize,
     /// If the groups are subclusters: which of the two intercepts is that of the clusters.
     pub outer_effect: Option<usize>,
+    /// If so, by slot: the first slot of its subcluster, which those of its gaps follow.
+    pub subclusters: Vec<u32>,
     sorter: Sorter,
 }
 
@@ -77,6 +79,7 @@ impl Layout {
             .map(|&code| f64::from(code));
         self.place(sample, groupings[outer], &[subclusters.collect()]);
         (self.design, self.outer_effect) = (vec![vec![1.0; self.len()]; 2], Some(outer));
+        self.subclusters = (0..self.len() as u32).collect();
         Ok(())
     }
 
@@ -152,12 +155,23 @@ impl Layout {
         (first_slot, end)
     }
 
-    /// Gives the gap of each tied event a slot, after those of its cluster's groups, which keep the
-    /// events. Returns those slots.
+    /// Gives the gap of each tied event a slot, and returns those. The groups keep the events.
     pub fn add_gaps(&mut self, sample: &Sample, tied: &[TiedEvent]) -> Vec<u32> {
         if tied.is_empty() {
             return Vec::new();
         }
+        match self.outer_effect {
+            None => self.put_gaps_after_clusters(sample, tied),
+            Some(_) => self.put_gaps_after_subclusters(tied),
+        }
+        let (gaps, end) = (self.slots.split_off(sample.len()), self.design[0].len());
+        self.events = sums_by(sample.status.iter().copied(), &self.slots, end);
+        self.tiedness = sums_by(tied.iter().map(|event| event.tiedness), &gaps, end);
+        gaps
+    }
+
+    /// Lays out `design` anew, and appends the gaps to `slots`.
+    fn put_gaps_after_clusters(&mut self, sample: &Sample, tied: &[TiedEvent]) {
         let (lanes, codes) = (self.lanes(), &sample.clusters.codes);
         let group = |&slot: &u32| {
             let batch = &self.batches[lanes[slot as usize] as usize / LANES];
@@ -185,11 +199,35 @@ impl Layout {
                 by_slot[slot as usize] = by_row[row];
             }
         }
-        let gaps = self.slots.split_off(sample.len());
-        self.events = sums_by(sample.status.iter().copied(), &self.slots, end);
-        self.tiedness = sums_by(tied.iter().map(|event| event.tiedness), &gaps, end);
         self.landmarks = landmarks(self.design.len()).min(self.most_groups);
-        gaps
+    }
+
+    /// The same. The eight subclusters that lie side by side get equal room.
+    fn put_gaps_after_subclusters(&mut self, tied: &[TiedEvent]) {
+        let mut counts = vec![0; self.len()];
+        let mut places: Vec<_> = self.slots.iter().map(|&slot| (slot as usize, 0)).collect();
+        for &TiedEvent { row, .. } in tied {
+            let slot = self.slots[row] as usize;
+            counts[slot] += 1;
+            places.push((slot, counts[slot]));
+        }
+        let mut starts = vec![0];
+        self.subclusters.clear();
+        for counts in counts.chunks(LANES) {
+            let (start, most) = (
+                self.subclusters.len(),
+                counts.iter().fold(0, |a, &b| a.max(b)),
+            );
+            let firsts = (start as u32..).take(LANES).cycle();
+            self.subclusters.extend(firsts.take(LANES * (1 + most)));
+            starts.push(self.subclusters.len());
+        }
+        let moved = |(slot, number)| (starts[slot / LANES] + slot % LANES + LANES * number) as u32;
+        self.slots = places.into_iter().map(moved).collect();
+        for batch in &mut self.batches {
+            *batch = starts[batch.start / LANES]..starts[batch.end / LANES];
+        }
+        self.design = vec![vec![1.0; self.subclusters.len()]; 2];
     }
 
     pub fn has_gaps(&self) -> bool {

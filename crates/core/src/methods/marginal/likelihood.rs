@@ -114,9 +114,17 @@ impl Derivatives {
 /// Receives the hazard and the parameters after each iteration, with the log-likelihood or NaN.
 pub(super) type Trace<'a> = &'a mut dyn FnMut(&dyn HazardModel, &[f64], f64);
 
+#[derive(Clone, Copy)]
+pub(super) enum Effects<'a> {
+    Absent,
+    /// With these values of exp η, by slot: an E-step's, for its M-step.
+    Known(&'a [f64]),
+    Random,
+}
+
 /// Making a marginal one sets up the problem's effects for it, and so ends the use of the last.
 pub(super) struct Likelihood<'a> {
-    known: Option<&'a [f64]>,
+    effects: Effects<'a>,
     covariance: Covariance,
     /// Of the last evaluation.
     pub integral: Integral,
@@ -137,17 +145,17 @@ impl<'a> Likelihood<'a> {
         integrator.use_covariance(covariance, layout);
         integrator.use_integration(integration);
         Self {
-            known: None,
+            effects: Effects::Random,
             covariance: covariance.clone(),
             integral: Integral::default(),
             jumps: Jumps::still(log_jumps),
         }
     }
 
-    /// With known values of exp η, by slot: ones for no frailty, or an E-step's for its M-step.
-    pub fn conditional(weights: &'a [f64], log_jumps: Vec<f64>) -> Self {
+    /// With nothing to integrate.
+    pub fn conditional(effects: Effects<'a>, log_jumps: Vec<f64>) -> Self {
         Self {
-            known: Some(weights),
+            effects,
             covariance: Covariance::default(),
             integral: Integral::default(),
             jumps: Jumps::still(log_jumps),
@@ -166,12 +174,10 @@ impl<'a> Likelihood<'a> {
             None => {
                 let events = problem.hazard.expose(fixed, &log_jumps);
                 let exposures = problem.hazard.exposures();
-                match self.known {
-                    Some(_) if layout.has_gaps() => {
-                        gaps::without_effects(layout, exposures, integral)
-                    }
-                    Some(weights) => integral.condition_on(weights, layout, exposures),
-                    None => problem
+                match self.effects {
+                    Effects::Absent => gaps::without_effects(layout, exposures, integral),
+                    Effects::Known(weights) => integral.condition_on(weights, layout, exposures),
+                    Effects::Random => problem
                         .integrator
                         .integrate(layout, exposures, random, integral),
                 }

@@ -3,18 +3,24 @@
 //! The complete log-likelihood is linear in each group's exp η and in Σ b·bᵀ (for a gamma frailty,
 //! Σ ω − ln ω), so approximating Q is approximating those.
 
+use std::ops::Range;
+
 use super::{
     confirmation::Confirmation,
     covariance::Covariance,
     gamma,
-    likelihood::{CONCAVE_TOLERANCE, Derivatives, Likelihood},
+    likelihood::{CONCAVE_TOLERANCE, Derivatives, Effects, Likelihood},
     saem::Schedule,
     solution::{Position, Solution},
     stochastic::Run,
 };
 use crate::{
     FrailtyLaw,
-    numerics::{lanes, linalg::Matrix, newton::Stop},
+    numerics::{
+        lanes::{self, LANES},
+        linalg::Matrix,
+        newton::Stop,
+    },
 };
 
 /// Louis' formula is taken from this many further sweeps at the last iterate, in equal parts.
@@ -45,7 +51,13 @@ pub(super) fn solve(
             .for_each(|(weight, drawn)| *weight += gain * (drawn - *weight));
         for (moment, products) in moments.iter_mut().zip(&integral.products) {
             let drawn = match run.problem.law {
-                FrailtyLaw::Gamma => mean(&integral.plain_weights) - mean(&integral.means[0]),
+                FrailtyLaw::Gamma => {
+                    // A cluster's gaps follow its own slot.
+                    let own =
+                        |batch: &Range<usize>| &integral.plain_weights[batch.start..][..LANES];
+                    let frailties: Vec<_> = run.problem.layout.batches.iter().map(own).collect();
+                    mean(&frailties.concat()) - mean(&integral.means[0])
+                }
                 _ => mean(products),
             };
             *moment += gain * (drawn - *moment);
@@ -56,7 +68,7 @@ pub(super) fn solve(
             log_jumps,
         } = run.position.clone();
         parameters.truncate(fixed);
-        let mut complete = Likelihood::conditional(&weights, log_jumps);
+        let mut complete = Likelihood::conditional(Effects::Known(&weights), log_jumps);
         let mut maximum = complete.maximise(
             run.problem,
             parameters,

@@ -25,7 +25,13 @@ impl Working {
     pub fn new(problem: &Problem<'_>) -> Self {
         let (layout, blocks) = (problem.layout, problem.hazard.expected_events());
         let (lanes, nested) = (layout.lanes(), layout.outer_effect.is_some());
-        let cluster = |slot: usize| if nested { slot as u32 } else { lanes[slot] };
+        let cluster = |slot: usize| {
+            if nested {
+                layout.subclusters[slot]
+            } else {
+                lanes[slot]
+            }
+        };
         let of_block = |spells: &ExpectedEvents| {
             let slots = || spells.slots.iter().map(|&slot| slot as usize);
             let by_spell = |z: &Vec<f64>| slots().map(|slot| z[slot]).collect();

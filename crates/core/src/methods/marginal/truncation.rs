@@ -70,9 +70,11 @@ impl Integrator for Truncated<'_> {
         integral.information -= &chance.information;
         integral.weights.extend(&chance.weights);
         integral.plain_weights.extend(&chance.plain_weights);
-        integral
+        let (within, taken) = (&mut integral.within, &chance.within);
+        within
             .variances
-            .extend(chance.variances.iter().map(|variance| -variance));
+            .extend(taken.variances.iter().map(|variance| -variance));
+        within.loadings.extend(&taken.loadings);
         let columns = integral.cross.iter_mut().chain(&mut integral.factors);
         columns
             .zip(chance.cross.iter().chain(&chance.factors))

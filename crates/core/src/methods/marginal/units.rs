@@ -1,9 +1,11 @@
 //! Between the parameters of the likelihood and those that are reported.
 
+use std::borrow::Cow;
+
 use super::{covariance::Covariance, settings::Start};
 use crate::{
     Estimate, FitError, FrailtyLaw, Task,
-    effects::Parameters,
+    effects::{Parameters, centred},
     exposure::HazardModel,
     numerics::{lanes, linalg::Matrix},
     sample::Sample,
@@ -22,20 +24,29 @@ pub(super) struct Units<'a> {
 }
 
 impl<'a> Units<'a> {
-    pub fn new(sample: &'a Sample, law: FrailtyLaw, fixed: usize) -> Self {
-        let reported = Parameters::new(sample, law);
-        let covariance = {
-            let (z, effects) = (sample.effects.columns(), reported.pattern.effects);
-            let correlated = reported.pattern.blocks.len() < effects;
-            let product = |a: usize, b: usize| match a == b || !correlated {
-                true => f64::from(a == b),
-                false => lanes::dot(&z[a], &z[b]) / sample.len() as f64,
-            };
-            Covariance::new(
-                reported.pattern.clone(),
-                Matrix::from_fn(effects, effects, product),
-            )
+    /// If the clusters have `own_baselines`, only the spread of z within them counts.
+    pub fn new(sample: &'a Sample, law: FrailtyLaw, fixed: usize, own_baselines: bool) -> Self {
+        let (reported, clusters) = (Parameters::new(sample, law), &sample.clusters);
+        let (mut z, effects) = (
+            Cow::from(sample.effects.columns()),
+            reported.pattern.effects,
+        );
+        if own_baselines {
+            let ones = vec![1.0; sample.len()];
+            z = z
+                .iter()
+                .map(|z| centred(z, &ones, &clusters.codes, clusters.len()))
+                .collect();
+        }
+        let correlated = reported.pattern.blocks.len() < effects;
+        let product = |a: usize, b: usize| match own_baselines || (a != b && correlated) {
+            true => lanes::dot(&z[a], &z[b]) / sample.len() as f64,
+            false => f64::from(a == b),
         };
+        let covariance = Covariance::new(
+            reported.pattern.clone(),
+            Matrix::from_fn(effects, effects, product),
+        );
         Self {
             sample,
             covariance,

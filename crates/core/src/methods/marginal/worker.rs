@@ -7,7 +7,7 @@ use super::{
     gaussian::{gaussian, nested, partial},
     inference::Report,
     layout::Layout,
-    likelihood::{CONCAVE_TOLERANCE, Likelihood, Problem},
+    likelihood::{CONCAVE_TOLERANCE, Effects, Likelihood, Problem},
     own_baselines::{OwnBaseline, centre_effects},
     restriction::Working,
     settings::Shared,
@@ -24,10 +24,6 @@ use crate::{
     sample::{MissingStrata, Sample},
     verdict,
 };
-
-/// Where gaps have no slots, how often coarse events are placed in them and the fit is repeated. Each
-/// time takes off about two thirds of what is left of their bias.
-const PLACINGS: usize = 3;
 
 struct FrailtyWorker<A> {
     algorithm: A,
@@ -102,9 +98,7 @@ impl<A: Algorithm> FrailtyWorker<A> {
     fn fit_sample(&mut self, task: &mut Task<'_>) -> Result<Result<Fit, Fit>, FitError> {
         let sample = &self.sample;
         self.layout.arrange(sample)?;
-        // Nested integrals and the printed algorithm know only the Poisson form.
-        let takes_gaps = self.layout.outer_effect.is_none() && !self.algorithm.is_as_printed();
-        let tied = match takes_gaps && self.settings.ties == Ties::Efron {
+        let tied = match self.settings.ties == Ties::Efron {
             true => coarse_events(sample, task.model.baseline != Baseline::Unspecified),
             false => Vec::new(),
         };
@@ -154,19 +148,17 @@ impl<A: Algorithm> FrailtyWorker<A> {
             restricted_by: None,
             is_truncated,
         };
-        let units = Units::new(sample, law, problem.fixed);
 
         // Effects cannot stop a coefficient that grows without end, so the fit without them, which
         // gives the start and the smallest model to test against, also finds monotone likelihood.
-        let ones = vec![1.0; records.slot_count()];
-        let mut independent = Likelihood::conditional(&ones, log_jumps);
-        let mut climb = |problem: &mut Problem<'_>, start| {
-            independent.maximise(problem, start, None, CONCAVE_TOLERANCE, &mut |_, _, _| {})
-        };
-        let mut without = climb(&mut problem, parameters);
-        if without.stop == Stop::Converged && problem.hazard.place_ties() {
-            without = climb(&mut problem, without.at);
-        }
+        let mut independent = Likelihood::conditional(Effects::Absent, log_jumps);
+        let mut without = independent.maximise(
+            &mut problem,
+            parameters,
+            None,
+            CONCAVE_TOLERANCE,
+            &mut |_, _, _| {},
+        );
         if without.stop != Stop::Converged || cholesky(&without.information).is_none() {
             (fit.status, fit.message) = verdict::of_stop(&without.stop, false, &sample.fixed.names);
             return Ok(Err(fit));
@@ -174,6 +166,7 @@ impl<A: Algorithm> FrailtyWorker<A> {
         let exposure = &problem.hazard.exposures()[..layout.len()];
         let own = OwnBaseline::of(task.model, sample, layout, exposure)?
             .filter(|_| !self.algorithm.is_as_printed());
+        let units = Units::new(sample, law, problem.fixed, own.is_some());
         if own == Some(OwnBaseline::Level) {
             centred = centre_effects(layout, exposure);
             problem.layout = &centred;
@@ -217,14 +210,6 @@ impl<A: Algorithm> FrailtyWorker<A> {
             })
         };
         let mut solution = solve(&mut problem, start, 0);
-        for _ in 0..PLACINGS {
-            if let Ok(last) = &solution
-                && last.trouble.is_none()
-                && problem.hazard.place_ties()
-            {
-                solution = solve(&mut problem, last.position.clone(), last.iterations);
-            }
-        }
         if let Ok(ordinary) = &solution
             && ordinary.trouble.is_none()
             && self.settings.reml

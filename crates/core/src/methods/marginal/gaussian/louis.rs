@@ -324,7 +324,7 @@ impl<S: Simd> Louis<S> {
                     (start + group * LANES, count + group, self.means[(0, group)]);
                 store(mean, &mut integral.plain_weights, slot);
                 if let Some(&variance) = self.variances.cells().get(group) {
-                    store(variance, &mut integral.variances, slot);
+                    store(variance, &mut integral.within.variances, slot);
                 }
                 for (entry, cross) in integral.cross.iter_mut().enumerate() {
                     let observed = self.cross[(entry, group)] - covariance[(entry, column)];

@@ -10,6 +10,7 @@ mod points;
 mod poisson;
 mod risk_steps;
 mod score;
+mod subcluster;
 mod table;
 mod unrolled;
 

@@ -2,11 +2,14 @@
 //! `docs/methods/marginal.md`.
 //!
 //! Given the outer effect the subclusters are independent, so the integral is one over the outer
-//! effect of a product of integrals over each inner one. A subcluster is a group of the layout.
+//! effect of a product of integrals over each inner one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
-use super::table::{Table, dot, kernel};
+use super::{
+    subcluster::{InnerRule, SlotMoments, Subcluster},
+    table::{Table, dot, kernel},
+};
 use crate::{
     methods::marginal::{
         covariance::Covariance,
@@ -19,8 +22,6 @@ use crate::{
 const MOST_STEPS: usize = 200;
 /// From below, Newton overshoots an exponential: no η may rise by more than this in a step.
 const MOST_RISE: f64 = 2.0;
-/// An inner mode is found to this many standard deviations.
-const INNER_TOLERANCE: f64 = 1e-5;
 /// The outer nodes stay where they are while their centre is within this many standard deviations
 /// of its best, and their spread within this share. So near the maximum the rule is fixed, and its
 /// derivatives are exact.
@@ -30,28 +31,12 @@ const DRIFT: [f64; 2] = [0.2, 0.1];
 /// fourfold brings the second in further inner nodes.
 const FINER_INSIDE: [usize; 2] = [64, 4];
 
-/// The rows of [`Nested::given`], for each outer node. With f a subcluster's log-likelihood given
-/// the outer effect, and σ the inner standard deviation:
-mod given {
-    /// −∂f/∂A of the rule.
-    pub const WEIGHT: usize = 0;
-    /// E exp η, and its variance.
-    pub const MEAN: usize = 1;
-    pub const VARIANCE: usize = 2;
-    /// −∂²f/∂A∂σ.
-    pub const CROSS: usize = 3;
-    /// The mean of the inner effect, and of its square.
-    pub const EFFECT: usize = 4;
-    pub const SQUARE: usize = 5;
-    pub const ROWS: usize = 6;
-}
-
 /// The rows of [`Nested::outer`].
 mod outer {
     /// u, and its weight.
     pub const LATENT: usize = 0;
     pub const WEIGHT: usize = 1;
-    /// With F the sum of f and a the outer effect: ∂F/∂a, −∂²F/∂a², ∂F/∂σ, −∂²F/∂a∂σ and −∂²F/∂σ².
+    /// With F the sum of the subclusters' f: ∂F/∂a, −∂²F/∂a², ∂F/∂σ, −∂²F/∂a∂σ and −∂²F/∂σ².
     pub const SLOPE: usize = 2;
     pub const CURVATURE: usize = 3;
     pub const INNER_SLOPE: usize = 4;
@@ -67,20 +52,24 @@ pub(super) struct Nested<S: Simd> {
     outer_effect: usize,
     /// Nodes, and the logarithms of their weights plus half their squares; and by number of nodes.
     rule: Vec<(f64, f64)>,
-    inner_rule: Vec<(f64, f64)>,
     rules: BTreeMap<usize, Vec<(f64, f64)>>,
+    inner_rule: InnerRule<S>,
     further_inner_nodes: usize,
     /// By batch: the lanes' centres of the outer nodes, then their spreads.
     placements: Vec<[Lanes<S>; 2]>,
-    /// By group: A, d, and the inner mode.
+    /// By slot of one batch.
     exposure: Table<S>,
     events: Table<S>,
+    tiedness: Table<S>,
+    /// By subcluster: its slots, and its mode.
+    spans: Vec<Range<usize>>,
     modes: Table<S>,
-    /// By group.
-    given: Table<S>,
+    /// By outer node and slot.
+    given: Vec<SlotMoments<S>>,
+    /// By outer node and subcluster: the mean of its effect, and of the square.
+    effects: Vec<[Lanes<S>; 2]>,
     /// By outer node.
     outer: Table<S>,
-    spares: [Table<S>; 3],
 }
 
 impl<S: Simd> Nested<S> {
@@ -90,140 +79,48 @@ impl<S: Simd> Nested<S> {
             covariance: Covariance::default(),
             outer_effect,
             rule: Vec::new(),
-            inner_rule: Vec::new(),
+            inner_rule: InnerRule::new(),
             rules: BTreeMap::new(),
             further_inner_nodes: 0,
             placements: Vec::new(),
             exposure: Table::new(simd),
             events: Table::new(simd),
             modes: Table::new(simd),
-            given: Table::new(simd),
+            tiedness: Table::new(simd),
+            spans: Vec::new(),
+            given: Vec::new(),
+            effects: Vec::new(),
             outer: Table::new(simd),
-            spares: Table::spares(simd),
         }
     }
 
-    /// Newton's method for each inner mode, which leaves exp η there in the first spare table.
-    #[inline(always)]
-    fn find_modes(&mut self, effect: Lanes<S>, sd: f64) {
-        let (simd, [risks, ..]) = (self.simd, &mut self.spares);
-        risks.reshape(1, self.modes.width);
-        for _ in 0..MOST_STEPS {
-            for (risk, &mode) in risks.cells_mut().iter_mut().zip(self.modes.cells()) {
-                *risk = effect + mode * sd;
-            }
-            risks.exp();
-            let (mut settled, most) = (true, splat(simd, MOST_RISE));
-            for (group, mode) in self.modes.cells_mut().iter_mut().enumerate() {
-                let expected = self.exposure[(0, group)] * risks[(0, group)];
-                let slope = (self.events[(0, group)] - expected) * sd - *mode;
-                let step = slope / (expected * (sd * sd) + 1.0);
-                let moves = (step * slope).simd_gt(INNER_TOLERANCE * INNER_TOLERANCE);
-                let step = (step * sd).simd_gt(most).select(most / sd, step);
-                *mode = moves.select(*mode + step, *mode);
-                settled &= moves.all_false();
-            }
-            if settled {
-                break;
-            }
-        }
-    }
-
-    /// (16): the inner integrals at the outer `node`, whose effect is `effect`. Returns F.
+    /// The inner integrals at the outer `node`, whose effect is `effect`. Returns F.
     #[inline(never)]
     fn integrate_inner(&mut self, node: usize, effect: Lanes<S>, sd: f64) -> Lanes<S> {
         kernel!(self.simd, {
-            self.find_modes(effect, sd);
-            let (simd, [risks, ratios, weights]) = (self.simd, &mut self.spares);
-            let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
-            let (mut value, mut sums) = (zero, [zero; outer::ROWS]);
-            ratios.reshape(1, self.inner_rule.len());
-            weights.reshape(1, self.inner_rule.len());
-            for group in 0..self.modes.width {
-                let [exposure, events, mode, risk] =
-                    [&self.exposure, &self.events, &self.modes, &*risks]
-                        .map(|table| table[(0, group)]);
-                let expected = exposure * risk;
-                let variance = one / (expected * (sd * sd) + 1.0);
-                let spread = variance.sqrt();
-                for (ratio, &(v, _)) in ratios.cells_mut().iter_mut().zip(&self.inner_rule) {
-                    *ratio = spread * (sd * v);
-                }
-                ratios.exp();
-                // The integrand over its value at the mode, which it never passes.
-                for ((weight, &ratio), &(v, log_weight)) in weights
-                    .cells_mut()
-                    .iter_mut()
-                    .zip(ratios.cells())
-                    .zip(&self.inner_rule)
-                {
-                    let away = spread * v;
-                    *weight = away * (events * sd - mode - away * 0.5) - expected * (ratio - 1.0)
-                        + log_weight;
-                }
-                weights.exp();
-
-                // Sums of 1, w, w², e, e², w·e, w²·e, the score s by σ, s², e·s, and (w − mode)·∇h.
-                let mut moments = [zero; 11];
-                for ((&weight, &ratio), &(v, _)) in weights
-                    .cells()
-                    .iter()
-                    .zip(ratios.cells())
-                    .zip(&self.inner_rule)
-                {
-                    // Far out the weight is 0 and the ratio may be infinite.
-                    let (w, e) = (
-                        mode + spread * v,
-                        weight.simd_gt(0.0).select(risk * ratio, zero),
-                    );
-                    let residual = events - exposure * e;
-                    let (s, slope) = (w * residual, residual * sd - w);
-                    let terms = [
-                        one,
-                        w,
-                        w * w,
-                        e,
-                        e * e,
-                        w * e,
-                        w * w * e,
-                        s,
-                        s * s,
-                        e * s,
-                        spread * v * slope,
-                    ];
-                    for (sum, term) in moments.iter_mut().zip(terms) {
-                        *sum = fma(weight, term, *sum);
-                    }
-                }
-                value += ln(moments[0] * spread) + events * (effect + mode * sd)
-                    - expected
-                    - mode * mode * 0.5;
-                let share = one / moments[0];
-                moments.iter_mut().for_each(|sum| *sum *= share);
-                let [_, w, ww, e, ee, we, wwe, s, ss, es, stein] = moments;
-
-                // (17): the nodes follow the mode and its curvature.
-                let by_curvature = (stein + 1.0) * variance * 0.5;
-                let by_log_expected = by_curvature * expected * (sd * sd);
-                let by_mode = ((events - exposure * e) * sd - w - by_log_expected * sd) * variance;
-                let weight = e + risk * (by_mode * sd + by_curvature * (sd * sd));
-                sums[outer::SLOPE] += events - exposure * weight;
-                sums[outer::INNER_SLOPE] += s + by_mode
-                    * (events - expected - expected * mode * sd)
-                    - by_log_expected * mode
-                    - by_curvature * expected * (2.0 * sd);
-                let (variance, cross) = (ee - e * e, we + es - e * s);
-                sums[outer::CURVATURE] += exposure * (e - exposure * variance);
-                sums[outer::CROSS] += exposure * cross;
-                sums[outer::INNER_CURVATURE] += exposure * wwe - (ss - s * s);
-                for (row, cell) in
-                    (node * given::ROWS..).zip([weight, e, variance, cross, w * sd, ww * (sd * sd)])
-                {
-                    self.given[(row, group)] = cell;
-                }
+            let mut sums = [splat(self.simd, 0.0); 6];
+            for (span, mode) in self.spans.iter().zip(self.modes.cells_mut()) {
+                let subcluster = Subcluster {
+                    events: self.events[(0, span.start)],
+                    exposure: &self.exposure.cells()[span.clone()],
+                    tiedness: self
+                        .tiedness
+                        .cells()
+                        .get(span.start + 1..span.end)
+                        .unwrap_or(&[]),
+                };
+                let found =
+                    self.inner_rule
+                        .integrate(subcluster, (effect, sd), mode, &mut self.given);
+                sums.iter_mut()
+                    .zip(found.terms)
+                    .for_each(|(sum, term)| *sum += term);
+                self.effects.push(found.effect);
             }
-            (outer::SLOPE..outer::ROWS).for_each(|row| self.outer[(row, node)] = sums[row]);
-            value
+            for (row, &sum) in (outer::SLOPE..).zip(&sums[1..]) {
+                self.outer[(row, node)] = sum;
+            }
+            sums[0]
         })
     }
 
@@ -231,10 +128,11 @@ impl<S: Simd> Nested<S> {
     #[inline(always)]
     fn integrate_outer(&mut self, number: usize, [sd, inner_sd]: [f64; 2]) -> Lanes<S> {
         let (simd, nodes) = (self.simd, self.rule.len());
-        self.given.reshape(nodes * given::ROWS, self.exposure.width);
         self.outer.reshape(outer::ROWS, nodes);
-        self.modes.zeros(1, self.exposure.width);
+        self.modes.zeros(1, self.spans.len());
         for _ in 0..MOST_STEPS {
+            self.given.clear();
+            self.effects.clear();
             let [centre, spread] = self.placements[number];
             let mut highest = splat(simd, f64::NEG_INFINITY);
             for node in 0..nodes {
@@ -355,57 +253,86 @@ impl<S: Simd> Nested<S> {
                 number * LANES,
             );
         }
-        for group in 0..self.exposure.width {
-            let (slot, exposure) = (start + group * LANES, self.exposure[(0, group)]);
-            let given = |row, node| self.given[(node * given::ROWS + row, group)];
-            let mean_of = |row| self.average(|node| given(row, node));
-            let (mean, variance) = (mean_of(given::MEAN), mean_of(given::VARIANCE));
-            store(mean_of(given::WEIGHT), &mut integral.weights, slot);
-            store(mean, &mut integral.plain_weights, slot);
-            store(variance, &mut integral.variances, slot);
-            for (node, factor) in integral.factors.iter_mut().enumerate() {
-                store(
-                    (given(given::MEAN, node) - mean) * outer(outer::WEIGHT, node).sqrt(),
-                    factor,
-                    slot,
-                );
+        let zero = splat(self.simd, 0.0);
+        let given = |node: usize, column: usize| &self.given[node * self.exposure.width + column];
+        for (subcluster, span) in self.spans.iter().enumerate() {
+            // The variance of its residual, and minus that residual's derivative by a.
+            let [mut variance, mut own] = [zero; 2];
+            for column in span.clone() {
+                let exposure = self.exposure[(0, column)];
+                variance += exposure * self.average(|node| given(node, column).covariance);
+                own += exposure * self.average(|node| given(node, column).by_effect);
             }
-            for (cross, &side) in integral.cross.iter_mut().zip(sides) {
-                let complete = |node| match side {
-                    0 => {
-                        latent(node)
-                            * (given(given::MEAN, node) - exposure * given(given::VARIANCE, node))
-                    }
-                    _ => given(given::CROSS, node),
-                };
-                let observed = self.average(|node| {
-                    complete(node) + given(given::MEAN, node) * centred(side, node)
-                });
-                store(observed, cross, slot);
-            }
-            let own = exposure * (mean - exposure * variance);
             integral.add_precisions(inner_effect, own - own * own * shrink * (sd * sd));
+            let scale = variance
+                .simd_gt(0.0)
+                .select(variance.sqrt() / variance, zero);
+            for column in span.clone() {
+                let (slot, given) = (start + column * LANES, |node| given(node, column));
+                let (mean, within) = (self.average(|node| given(node).mean), &mut integral.within);
+                store(
+                    self.average(|node| given(node).weight),
+                    &mut integral.weights,
+                    slot,
+                );
+                store(mean, &mut integral.plain_weights, slot);
+                store(
+                    self.average(|node| given(node).variance),
+                    &mut within.variances,
+                    slot,
+                );
+                store(
+                    scale * self.average(|node| given(node).covariance),
+                    &mut within.loadings,
+                    slot,
+                );
+                for (node, factor) in integral.factors.iter_mut().enumerate() {
+                    store(
+                        (given(node).mean - mean) * outer(outer::WEIGHT, node).sqrt(),
+                        factor,
+                        slot,
+                    );
+                }
+                for (cross, &side) in integral.cross.iter_mut().zip(sides) {
+                    let complete = |node| match side {
+                        0 => latent(node) * given(node).by_effect,
+                        _ => given(node).by_deviation,
+                    };
+                    let observed = self
+                        .average(|node| complete(node) + given(node).mean * centred(side, node));
+                    store(observed, cross, slot);
+                }
+            }
             if integral.wants_moments {
-                store(
-                    mean_of(given::EFFECT),
-                    &mut integral.means[inner_effect],
-                    slot,
-                );
-                store(
-                    mean_of(given::SQUARE),
-                    &mut integral.products[3 * inner_effect],
-                    slot,
-                );
+                let slot = start + span.start * LANES;
+                let moment = |k: usize| {
+                    self.average(|node| self.effects[node * self.spans.len() + subcluster][k])
+                };
+                store(moment(0), &mut integral.means[inner_effect], slot);
+                store(moment(1), &mut integral.products[3 * inner_effect], slot);
             }
         }
     }
+}
+
+/// The slots of each subcluster in a batch, counted in vectors from its start.
+fn spans(layout: &Layout, batch: &Range<usize>) -> Vec<Range<usize>> {
+    let (vectors, mut end) = (layout.subclusters[batch.clone()].as_chunks::<LANES>().0, 0);
+    let span = |same: &[[u32; LANES]]| {
+        end += same.len();
+        end - same.len()..end
+    };
+    vectors.chunk_by(|a, b| a == b).map(span).collect()
 }
 
 impl<S: Simd> Integrator for Nested<S> {
     fn begin(&mut self, layout: &Layout, _: Stream) {
         self.placements =
             vec![[0.0, 1.0].map(|value| splat(self.simd, value)); layout.batches.len()];
-        let widths = layout.batches.iter().map(|slots| slots.len() / LANES);
+        let widths = layout
+            .batches
+            .iter()
+            .map(|slots| spans(layout, slots).len());
         let fourfolds = (widths.max().unwrap_or(0) / FINER_INSIDE[0]).checked_ilog(4);
         self.further_inner_nodes =
             fourfolds.map_or(0, |more| (1 + more as usize) * FINER_INSIDE[1]);
@@ -419,12 +346,13 @@ impl<S: Simd> Integrator for Nested<S> {
         let Integration::Nodes(nodes) = integration else {
             unreachable!("only `quadrature` takes several groupings");
         };
-        [self.rule, self.inner_rule] = [nodes, nodes + self.further_inner_nodes].map(|nodes| {
-            let rule = self.rules.entry(nodes);
-            let rule = rule.or_insert_with(|| gauss_hermite(nodes)).iter();
-            rule.map(|&(v, log_weight)| (v, log_weight + v * v / 2.0))
-                .collect()
-        });
+        [self.rule, self.inner_rule.nodes] =
+            [nodes, nodes + self.further_inner_nodes].map(|nodes| {
+                let rule = self.rules.entry(nodes);
+                let rule = rule.or_insert_with(|| gauss_hermite(nodes)).iter();
+                rule.map(|&(v, log_weight)| (v, log_weight + v * v / 2.0))
+                    .collect()
+            });
     }
 
     fn integrate(
@@ -435,7 +363,9 @@ impl<S: Simd> Integrator for Nested<S> {
         integral: &mut Integral,
     ) {
         integral.reset(layout, parameters.len(), self.rule.len());
-        integral.variances.resize(layout.len(), 0.0);
+        integral.within.variances.resize(layout.len(), 0.0);
+        integral.within.loadings.resize(layout.len(), 0.0);
+        integral.within.subclusters.clone_from(&layout.subclusters);
         let side = |&(effect, _): &(usize, usize)| usize::from(effect != self.outer_effect);
         let sides: Vec<_> = self.covariance.entries.iter().map(side).collect();
         let mut deviations = [0.0; 2];
@@ -449,6 +379,9 @@ impl<S: Simd> Integrator for Nested<S> {
                     .load(1, slots.len() / LANES, &exposure[slots.clone()]);
                 self.events
                     .load(1, slots.len() / LANES, &layout.events[slots.clone()]);
+                let tiedness = layout.tiedness.get(slots.clone()).unwrap_or(&[]);
+                self.tiedness.load(1, tiedness.len() / LANES, tiedness);
+                self.spans = spans(layout, slots);
                 integral.loglik += total(self.integrate_outer(number, deviations));
                 self.write(number, slots.start, deviations[0], &sides, integral);
             }

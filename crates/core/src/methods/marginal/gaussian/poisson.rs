@@ -45,7 +45,7 @@ impl<S: Simd> Conditional<S> for Poisson<S> {
             parameters.len(),
             covariance.pivots.len() + self.louis.landmarks,
         );
-        integral.variances.resize(layout.tiedness.len(), 0.0);
+        integral.within.variances.resize(layout.tiedness.len(), 0.0);
         self.integrand.basis.repeat(&covariance.basis);
         self.integrand
             .factor
