@@ -11,7 +11,8 @@ use super::{
     estimates::{numbers, texts},
     language::Language,
     message::Request,
-    script::{Outcome, crash_message, with_output},
+    pool::with_output,
+    script::{Outcome, crash_message},
     settings::{Setup, own_keys},
 };
 use crate::study_file::{Checked, Node, Problem};
@@ -106,7 +107,7 @@ impl Source {
         let Setup {
             script, timeout, ..
         } = &self.setup;
-        let fault = |fault: String| FitError::Setup(format!("{} {fault}", script.title));
+        let fault = |fault: String| FitError::Setup(format!("{} {fault}", script.title()));
         let mut request = Request::new("generate");
         request.text(&self.context);
         request.seed(seed);
@@ -120,7 +121,7 @@ impl Source {
                 )));
             }
             Outcome::Crashed(how) => {
-                let message = format!("{} {}", script.title, crash_message(&how));
+                let message = format!("{} {}", script.title(), crash_message(&how));
                 return Err(FitError::System(with_output(message, &call.output)));
             }
             Outcome::TimedOut => {
@@ -219,7 +220,7 @@ impl Design for OwnDesign {
     }
 
     fn describe(&self) -> String {
-        let (title, columns) = (&self.source.setup.script.title, self.columns.join(", "));
+        let (title, columns) = (self.source.setup.script.title(), self.columns.join(", "));
         format!(
             "Data come from {}, with the columns {columns}.",
             title.replace('`', "")

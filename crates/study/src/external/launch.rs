@@ -7,11 +7,11 @@ use std::{
     os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
 
 use super::language::Glue;
-use crate::support::relay;
+use crate::support::{lock, relay};
 
 /// Beside a frozen study, the file with the path of the folder that it was copied from.
 pub(crate) const ORIGIN_FILE: &str = ".survmc-origin";
@@ -47,11 +47,11 @@ static INHERITED: Mutex<Vec<(String, OsString)>> = Mutex::new(Vec::new());
 
 /// Gives these variables to every worker from now on, as if they were in the environment.
 pub(crate) fn inherit(variables: Vec<(String, OsString)>) {
-    *INHERITED.lock().unwrap_or_else(PoisonError::into_inner) = variables;
+    *lock(&INHERITED) = variables;
 }
 
 fn inherited() -> Vec<(String, OsString)> {
-    (INHERITED.lock().unwrap_or_else(PoisonError::into_inner)).clone()
+    lock(&INHERITED).clone()
 }
 
 pub(super) fn variable(name: &str) -> Option<OsString> {
@@ -61,6 +61,8 @@ pub(super) fn variable(name: &str) -> Option<OsString> {
 
 #[derive(Debug)]
 pub(super) struct Launch {
+    /// How messages name the function.
+    pub title: String,
     pub words: Vec<OsString>,
     pub glue: Option<&'static Glue>,
     /// The script, if the study file holds its text.

@@ -107,7 +107,7 @@ impl Worker for OwnMethod {
         let call = script.call(request, *timeout)?;
         if let Some(observer) = &mut task.observer {
             let seed = short_seed(task.seed);
-            observer.output(&format!("{} gets the seed {seed}\n", script.title));
+            observer.output(&format!("{} gets the seed {seed}\n", script.title()));
             observer.output(&call.output);
         }
         let mut fit = match call.outcome {
@@ -117,7 +117,7 @@ impl Worker for OwnMethod {
             } => {
                 let table = tables.table().map_err(|how| script.garbled(how))?;
                 let fit = estimates::read(&table, &warnings, task);
-                fit.map_err(|fault| FitError::Setup(format!("{} {fault}", script.title)))?
+                fit.map_err(|fault| FitError::Setup(format!("{} {fault}", script.title())))?
             }
             Outcome::Failed(message) => Fit::failed(message),
             Outcome::Crashed(how) => Fit {

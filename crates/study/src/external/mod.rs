@@ -1,7 +1,7 @@
 //! Methods and designs that run in another process: R, Python, or any command.
 //!
-//! A `Script` is one function of the user's. It keeps a pool of long-lived workers, lends one to
-//! each call, and knows the files and packages that its results depend on. `docs/protocol.md`
+//! A `Script` is one function of the user's. Its `Pool` lends a long-lived worker to each call, and
+//! its `Provenance` knows the files and packages that its results depend on. `docs/protocol.md`
 //! describes what crosses the pipes.
 
 mod dependency;
@@ -13,7 +13,9 @@ mod launch;
 mod message;
 pub(crate) mod method;
 mod origins;
+mod pool;
 mod process;
+mod provenance;
 mod script;
 mod settings;
 mod watch;
@@ -21,7 +23,8 @@ mod watch;
 pub(crate) use dependency::{Dependency, folder_of, is_unchanged};
 pub(crate) use language::{Command, Language, Python, R};
 pub(crate) use launch::{ORIGIN_FILE, R_STARTUP_FILES, inherit};
-pub(crate) use script::{Loaded, Script};
+pub(crate) use provenance::Loaded;
+pub(crate) use script::Script;
 pub(crate) use settings::{Scripts, design_schema, method_schema};
 
 /// A design or a method, the values that its numbers depend on, and the function behind it.

@@ -25,6 +25,9 @@ use super::{
 };
 use crate::study_file::{Checked, Node, Problem, Value};
 
+/// Long enough for any sound fit; it is there for one that hangs.
+const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
+
 /// The keys of every kind that runs in another process.
 const SHARED_KEYS: [&str; 3] = ["settings", "depends", "timeout"];
 const FUNCTION_KEYS: [&str; 4] = ["file", "code", "function", "interpreter"];
@@ -140,7 +143,7 @@ impl Scripts {
     /// Reads the [`own_keys`] of `table`, and no others.
     pub(super) fn read<L: Language>(&mut self, table: &Node, function: &str) -> Checked<Setup> {
         let shared: Shared = only(table, &SHARED_KEYS)?.read()?;
-        let seconds = shared.timeout.unwrap_or(600.0);
+        let seconds = shared.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         if seconds <= 0.0 || seconds > 1e9 {
             return Err(table
                 .nearest("timeout")
@@ -179,7 +182,7 @@ impl Scripts {
                 Ok((path, digest))
             });
             let files = files.collect::<Checked<BTreeMap<_, _>>>()?;
-            let script = Script::new(source.title, source.launch, files, watch);
+            let script = Script::new(source.launch, files, watch);
             self.known.insert(key.clone(), Arc::new(script));
         }
         Ok(Setup {
@@ -224,9 +227,9 @@ impl Scripts {
             }
         };
         Ok(Source {
-            title,
             identity,
             launch: Launch {
+                title,
                 words,
                 glue: Some(glue),
                 code: keys.code,
@@ -243,10 +246,10 @@ impl Scripts {
         // Any word that names a file is taken for a script, so that none is forgotten.
         let files = words.iter().filter(|word| self.folder.join(word).is_file());
         Ok(Source {
-            title: format!("`{}`", words.join(" ")),
             identity: Map::from_iter([("command".into(), json!(words))]),
             files: files.map(|path| (path.clone(), "command".into())).collect(),
             launch: Launch {
+                title: format!("`{}`", words.join(" ")),
                 words: words.into_iter().map(OsString::from).collect(),
                 glue: None,
                 code: None,
@@ -259,7 +262,6 @@ impl Scripts {
 
 /// What a [`Script`] is made from.
 struct Source {
-    title: String,
     identity: Map<String, Json>,
     launch: Launch,
     /// Each path, with the key that names it.

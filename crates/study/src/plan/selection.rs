@@ -1,11 +1,14 @@
 //! `where`: the scenarios that have given design values.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 
 use super::scenarios::{Scenarios, build_each};
-use crate::study_file::{Checked, Node, Point, Value};
+use crate::{
+    study_file::{Checked, Node, Point, Value},
+    support::lock,
+};
 
 /// The canonical texts that one key answers to: its labels, values and kinds.
 pub(super) struct Spellings {
@@ -64,12 +67,7 @@ impl Scenarios {
     }
 
     fn spellings(&self, key: &str) -> Checked<Arc<Spellings>> {
-        let known = || {
-            self.spellings
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        if let Some(spellings) = known().get(key) {
+        if let Some(spellings) = lock(&self.spellings).get(key) {
             return Ok(spellings.clone());
         }
         let texts = |(): &mut (), at| Ok(self.texts(&self.grid.point(at)?, key));
@@ -83,7 +81,7 @@ impl Scenarios {
             })
             .collect();
         let spellings = Arc::new(Spellings { all, own });
-        known().insert(key.into(), spellings.clone());
+        lock(&self.spellings).insert(key.into(), spellings.clone());
         Ok(spellings)
     }
 

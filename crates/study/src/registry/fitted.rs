@@ -5,10 +5,11 @@ use std::sync::Mutex;
 use schemars::JsonSchema;
 use survmc_sim::FittedDesign;
 
-use super::{BuiltDesign, Kind, Registry, add, at_its_key, lock};
+use super::{BuiltDesign, Kind, Registry, add, at_its_key};
 use crate::{
     external::Scripts,
     study_file::{Node, canonical},
+    support::lock,
 };
 
 impl Registry {

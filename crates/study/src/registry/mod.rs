@@ -7,7 +7,7 @@ mod schema;
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use indexmap::IndexMap;
@@ -23,6 +23,7 @@ use crate::{
     Error, Result,
     external::{Language, Script, Scripts, design, design_schema, method, method_schema},
     study_file::{Checked, Node, Problem, Value, canonical},
+    support::lock,
 };
 
 /// The setting that every method in this process has, whatever its kind.
@@ -85,7 +86,8 @@ pub struct Registry {
     methods: IndexMap<String, Kind<BuiltMethod>>,
 }
 
-/// Builds one kind from its table, of which the caller reads some keys itself.
+/// Builds one kind from its table, of which the caller reads some keys itself. Designs are built
+/// on many threads, but those that name files take turns.
 pub(crate) type Builder<T> = fn(table: &Node, taken: &[&str], &Mutex<Scripts>) -> Checked<T>;
 
 pub(crate) struct Kind<T> {
@@ -263,15 +265,10 @@ impl Registry {
     }
 }
 
-/// Designs are built on many threads, but those that name files take turns.
 /// A design's refusal, pointing at the line of its key.
 fn at_its_key(table: &Node, error: SettingError) -> Problem {
     let message = format!("`{}`: {}", error.key, error.message);
     table.nearest(&error.key).problem(message)
-}
-
-fn lock(scripts: &Mutex<Scripts>) -> MutexGuard<'_, Scripts> {
-    scripts.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Serialising leaves some defaults out, so that adding a key moves no fingerprint.

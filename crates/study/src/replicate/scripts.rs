@@ -71,7 +71,8 @@ impl<'a> OwnCode<'a> {
                 self.try_once(scenario, analysis)?;
                 change = script.first_change(&own)?;
             }
-            changes.extend(change.map(|change| (role, format!("for {}, {change}", script.title))));
+            changes
+                .extend(change.map(|change| (role, format!("for {}, {change}", script.title()))));
         }
         Ok(changes)
     }

@@ -3,13 +3,22 @@
 mod draft;
 mod panics;
 pub(crate) mod relay;
+mod small_map;
 mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use draft::Draft;
 pub(crate) use panics::catch_panic;
+pub use small_map::SmallMap;
 pub use survmc_core::text::{counted, printable};
 pub use text::quoted;
 pub(crate) use text::{note, ranges};
+
+/// Locks a value that stays whole if a holder panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The processors that this process may use. A Slurm job may see more than it was granted.
 pub fn available_cpus() -> usize {

@@ -5,7 +5,7 @@ use std::{
     fs::File,
     ops::Range,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use indexmap::IndexMap;
@@ -18,7 +18,7 @@ use crate::{
     plan::Outline,
     store::{Manifest, STUDY_FILE, ScenarioRecord, TablesRecord},
     summary::{Measure, Performance, Row, ScenarioSummary, Series, Timing, Value},
-    support::quoted,
+    support::{lock, quoted},
 };
 
 /// One row of `fits.parquet`.
@@ -257,7 +257,7 @@ impl Results {
             starts[scenario],
             starts[starts.len() - 1],
         );
-        let windows = || self.windows.lock().unwrap_or_else(PoisonError::into_inner);
+        let windows = || lock(&self.windows);
         let holds = |rows: &Range<usize>| rows.start <= start && end <= rows.end;
         let known = (windows().iter())
             .find(|at| at.0 == table && holds(&at.1))
