@@ -1,17 +1,14 @@
 //! Reading and writing a whole [`Frame`] as Parquet.
 
-use std::{fs::File, ops::Range, path::Path, sync::Arc};
+use std::{ops::Range, path::Path};
 
-use polars::prelude::{
-    DataType, ParallelStrategy, ParquetReader, PolarsError, PolarsResult, SerReader,
-    Series as PolarsSeries,
-};
+use polars::prelude::PolarsResult;
 use polars_arrow::datatypes::ArrowDataType;
-use polars_parquet::read::FileMetadata;
 use survmc_core::{Column, ColumnKind, Frame};
 
 use super::{
     ValueLabels,
+    decode::{ParquetFile, refusal},
     encode::{Schema, TableFile},
     levels,
 };
@@ -39,29 +36,23 @@ pub fn read_frame(path: &Path) -> Result<Frame> {
 /// Reads those of the named columns that [`read_frame`] would, each with its value labels.
 /// Booleans stay [logical](ColumnKind::logical).
 pub fn read_columns(path: &Path, names: &[&str]) -> Result<Vec<(Column, ValueLabels)>> {
-    let schema = with_reader(path, |mut reader| reader.schema())?;
-    let annotate = |mut column: Column| {
-        let field = schema.get(&column.name);
-        if field.is_some_and(|field| *field.dtype() == ArrowDataType::Boolean) {
-            column.kind = ColumnKind::logical();
-        }
-        (column, field.and_then(ValueLabels::of).unwrap_or_default())
-    };
-    Ok(read_rows(path, None, Some(names))?
-        .columns
-        .into_iter()
-        .map(annotate)
-        .collect())
+    with_file(path, |file| {
+        let annotate = |mut column: Column| {
+            let field = file.schema.get(&column.name);
+            if field.is_some_and(|field| *field.dtype() == ArrowDataType::Boolean) {
+                column.kind = ColumnKind::logical();
+            }
+            (column, field.and_then(ValueLabels::of).unwrap_or_default())
+        };
+        let columns = readable_columns(file, None, Some(names))?;
+        Ok(columns.into_iter().map(annotate).collect())
+    })
 }
 
 /// The names of a Parquet file's columns, whatever their types.
 pub fn column_names(path: &Path) -> Result<Vec<String>> {
-    with_reader(path, |mut reader| {
-        Ok(reader
-            .schema()?
-            .iter_names()
-            .map(|name| name.to_string())
-            .collect())
+    with_file(path, |file| {
+        Ok(file.schema.iter_names().map(ToString::to_string).collect())
     })
 }
 
@@ -69,55 +60,43 @@ pub fn column_names(path: &Path) -> Result<Vec<String>> {
 pub(crate) fn read_rows(
     path: &Path,
     rows: Option<Range<usize>>,
-    columns: Option<&[&str]>,
+    names: Option<&[&str]>,
 ) -> Result<Frame> {
-    with_reader(path, |mut reader| {
-        let schema = reader.schema()?;
-        let rows = rows.unwrap_or(0..reader.num_rows()?);
-        let wanted: Vec<String> = (schema.iter_values())
-            .filter(|field| columns.is_none_or(|names| names.contains(&field.name.as_str())))
-            .filter(|field| match field.dtype() {
-                ArrowDataType::Extension(stored) => {
-                    ValueLabels::of(field).is_some() && is_readable(&stored.inner)
-                }
-                dtype => is_readable(dtype),
-            })
-            .map(|field| field.name.to_string())
-            .collect();
-        if rows.len().saturating_mul(wanted.len()) > MOST_CELLS {
-            let message = format!("it has more than {MOST_CELLS} cells");
-            return Err(PolarsError::ComputeError(message.into()));
-        }
-        // Without the writer's notes, polars sees only types that it was built to read.
-        let metadata = reader.get_metadata()?.clone();
-        let file = File::open(path)?;
-        let mut reader = ParquetReader::new(file.try_clone()?);
-        reader.set_metadata(Arc::new(FileMetadata {
-            key_value_metadata: None,
-            ..(*metadata).clone()
-        }));
-        let table = (reader.read_parallel(ParallelStrategy::None))
-            .with_columns(Some(wanted))
-            .with_slice(Some((rows.start, rows.len())))
-            .finish()?;
-        let columns = (table.columns().iter()).map(|each| column(each.as_materialized_series()));
-        let mut columns = columns.collect::<PolarsResult<Vec<_>>>()?;
-        let categoricals = levels::pandas_categoricals(&metadata);
-        for column in &mut columns {
-            let field = schema.try_get(&column.name)?;
-            if levels::is_dictionary(field) || categoricals.contains(&column.name) {
-                levels::restore(column, field, &file, &metadata)?;
-            }
-        }
-        Ok(columns.into())
-    })
+    with_file(path, |file| readable_columns(file, rows, names)).map(Frame::from)
 }
 
-fn with_reader<T>(
-    path: &Path,
-    read: impl FnOnce(ParquetReader<File>) -> PolarsResult<T>,
-) -> Result<T> {
-    let read = || read(ParquetReader::new(File::open(path)?));
+fn readable_columns(
+    file: &ParquetFile,
+    rows: Option<Range<usize>>,
+    names: Option<&[&str]>,
+) -> PolarsResult<Vec<Column>> {
+    let count = file.metadata.num_rows;
+    let rows = rows.map_or(0..count, |rows| rows.start..rows.end.min(count));
+    let fields: Vec<_> = (file.schema.iter_values())
+        .filter(|field| names.is_none_or(|names| names.contains(&field.name.as_str())))
+        .filter(|field| match field.dtype() {
+            ArrowDataType::Extension(stored) => {
+                ValueLabels::of(field).is_some() && is_readable(&stored.inner)
+            }
+            dtype => is_readable(dtype),
+        })
+        .collect();
+    if rows.len().saturating_mul(fields.len()) > MOST_CELLS {
+        return Err(refusal(format!("it has more than {MOST_CELLS} cells")));
+    }
+    let categoricals = levels::pandas_categoricals(&file.metadata);
+    let columns = fields.into_iter().map(|field| {
+        let mut column = file.column(&field.name, &rows)?;
+        if levels::is_dictionary(field) || categoricals.contains(&column.name) {
+            levels::restore(&mut column, field, file)?;
+        }
+        Ok(column)
+    });
+    columns.collect()
+}
+
+fn with_file<T>(path: &Path, read: impl FnOnce(&ParquetFile) -> PolarsResult<T>) -> Result<T> {
+    let read = || read(&ParquetFile::open(path)?);
     // Polars panics on some damaged files.
     let outcome = catch_panic(|| read().map_err(|cause| cause.to_string()));
     outcome.flatten().map_err(|cause| {
@@ -136,27 +115,6 @@ fn is_readable(dtype: &ArrowDataType) -> bool {
         Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => true,
         _ => false,
     }
-}
-
-fn column(series: &PolarsSeries) -> PolarsResult<Column> {
-    let name = series.name().as_str();
-    let dtype = series.dtype();
-    let whole = dtype.is_integer() || dtype.is_bool();
-    if whole || dtype.is_float() || dtype.is_null() {
-        let numbers = series.cast(&DataType::Float64)?;
-        let cells = numbers.f64()?.iter().map(|cell| cell.unwrap_or(f64::NAN));
-        let mut column = Column::numbers(name, cells);
-        if !whole {
-            return Ok(column);
-        }
-        // Beyond 2⁵³, two identifiers could round to one number.
-        if !(column.values.iter()).any(|value| value.abs() >= (1u64 << 53) as f64) {
-            column.kind = ColumnKind::Integer;
-            return Ok(column);
-        }
-    }
-    let texts = series.cast(&DataType::String)?;
-    Ok(Column::texts(name, texts.str()?.iter()))
 }
 
 #[cfg(test)]
@@ -185,6 +143,35 @@ mod tests {
             format!("{:?}", read_frame(&path).unwrap()),
             format!("{frame:?}")
         );
+    }
+
+    #[test]
+    fn any_run_of_rows_is_read_across_row_groups() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("data.parquet");
+        let rows = |rows: Range<usize>| {
+            let numbers = rows.clone().map(|row| row as f64);
+            let texts = rows.map(|row| [Some("a"), None, Some("b")][row % 3]);
+            Frame::from(vec![
+                Column::numbers("row", numbers),
+                Column::texts("text", texts),
+            ])
+        };
+        let schema = Schema::of_frame(&rows(0..1));
+        let mut file = TableFile::create(&path, &schema).unwrap();
+        for group in [0..4, 4..5, 5..9] {
+            file.append(&schema.encode(rows(group).columns).unwrap());
+        }
+        file.finish(&[]).unwrap().0.commit().unwrap();
+        for start in 0..=9 {
+            for end in start..=10 {
+                let found = read_rows(&path, Some(start..end), None).unwrap();
+                assert_eq!(
+                    format!("{found:?}"),
+                    format!("{:?}", rows(start..end.min(9)))
+                );
+            }
+        }
     }
 
     #[test]

@@ -3,16 +3,13 @@
 //! Parquet has no such type. Writers say so in the file's metadata, and put the levels, used or
 //! not, in the dictionary page that opens each chunk of the column.
 
-use std::{
-    fs::File,
-    io::{Cursor, Read, Seek, SeekFrom},
-};
-
 use indexmap::IndexSet;
 use polars::prelude::PolarsResult;
 use polars_arrow::datatypes::{ArrowDataType, Field};
-use polars_parquet::read::{BasicDecompressor, FileMetadata, PageReader};
+use polars_parquet::read::FileMetadata;
 use survmc_core::{Column, ColumnKind};
+
+use super::decode::ParquetFile;
 
 /// The names of the columns that pandas wrote from categoricals. Those of numbers, and any from
 /// its engine fastparquet, are known only by this note.
@@ -42,22 +39,10 @@ fn entries(mut page: &[u8]) -> impl Iterator<Item = String> {
     })
 }
 
-fn stored_order(
-    mut file: &File,
-    metadata: &FileMetadata,
-    name: &str,
-) -> PolarsResult<IndexSet<String>> {
+fn stored_order(file: &ParquetFile, name: &str) -> PolarsResult<IndexSet<String>> {
     let mut levels = IndexSet::new();
-    let groups = metadata.row_groups.iter();
-    for chunk in groups
-        .flat_map(|group| group.columns_under_root_iter(name))
-        .flatten()
-    {
-        let (range, mut bytes) = (chunk.byte_range(), Vec::new());
-        file.seek(SeekFrom::Start(range.start))?;
-        file.take(range.end - range.start).read_to_end(&mut bytes)?;
-        let pages = PageReader::new(Cursor::new(bytes.into()), chunk, Vec::new(), usize::MAX);
-        if let Some(page) = BasicDecompressor::new(pages, Vec::new()).read_dict_page()? {
+    for (_, chunk) in file.chunks(name) {
+        if let Some(page) = file.pages(chunk)?.read_dict_page()? {
             levels.extend(entries(&page.buffer));
         }
     }
@@ -65,12 +50,7 @@ fn stored_order(
 }
 
 /// Makes `column` a factor. Numbers, whose order no writer keeps, are sorted.
-pub(super) fn restore(
-    column: &mut Column,
-    field: &Field,
-    file: &File,
-    metadata: &FileMetadata,
-) -> PolarsResult<()> {
+pub(super) fn restore(column: &mut Column, field: &Field, file: &ParquetFile) -> PolarsResult<()> {
     let ColumnKind::Text(texts) = &column.kind else {
         let mut numbers = column.values.clone();
         numbers.retain(|number| !number.is_nan());
@@ -83,7 +63,7 @@ pub(super) fn restore(
         column.kind = ColumnKind::Factor(levels);
         return Ok(());
     };
-    let mut levels = stored_order(file, metadata, &field.name)?;
+    let mut levels = stored_order(file, &field.name)?;
     levels.extend(texts.iter().cloned());
     if field.is_categorical() {
         // Polars' Categorical, unlike its Enum, has no order of its own.

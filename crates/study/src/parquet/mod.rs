@@ -1,5 +1,6 @@
 //! Parquet files. No other module uses polars, and this one never starts its threads.
 
+mod decode;
 mod encode;
 mod frame;
 mod levels;
