@@ -33,7 +33,7 @@ pub fn report_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// A table of a results folder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Table {
     /// One row per replication, method and parameter.

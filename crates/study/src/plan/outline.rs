@@ -1,8 +1,11 @@
 //! Everything about a study that can be written down, so that a results folder explains itself.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{SeqAccess, Visitor},
+};
 use survmc_core::{Alternative, Model, Name};
 
 use super::{PackedJson, Probe, keys};
@@ -50,6 +53,7 @@ pub struct Outline {
     /// The methods, in file order, with `vary` expanded.
     pub methods: Vec<MethodOutline>,
     /// The scenarios, in order of their numbers.
+    #[serde(deserialize_with = "compact_scenarios")]
     pub scenarios: Vec<Scenario>,
     /// The `[[checks]]`.
     pub checks: Vec<Check>,
@@ -150,6 +154,37 @@ impl Scenario {
     }
 }
 
+/// Reads scenarios without the memory that plain reading wastes, above all on copies of a model.
+fn compact_scenarios<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Scenario>, D::Error> {
+    struct Compacting;
+
+    impl<'de> Visitor<'de> for Compacting {
+        type Value = Vec<Scenario>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list of scenarios")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+            let (mut scenarios, mut last_models) = (Vec::new(), BTreeMap::new());
+            while let Some(mut scenario) = list.next_element::<Scenario>()? {
+                scenario.analyses.shrink_to_fit();
+                scenario.levels.shrink_to_fit();
+                for Analysis { method, model, .. } in &mut scenario.analyses {
+                    match last_models.get(method).filter(|last| *last == model) {
+                        Some(last) => *model = Arc::clone(last),
+                        None => drop(last_models.insert(*method, model.clone())),
+                    }
+                }
+                scenarios.push(scenario);
+            }
+            Ok(scenarios)
+        }
+    }
+
+    list.deserialize_seq(Compacting)
+}
+
 /// One method in one scenario.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Analysis {
@@ -223,21 +258,6 @@ impl Outline {
     /// The replications of a scenario; with [`precision`](Self::precision), the greatest number.
     pub fn replications_of(&self, scenario: &Scenario) -> u64 {
         scenario.replications.map_or(self.replications, u64::from)
-    }
-
-    /// Frees the memory that reading from JSON wastes, above all on copies of a model.
-    pub(crate) fn compact(&mut self) {
-        let mut models: Vec<Arc<Model>> = vec![Arc::default(); self.methods.len()];
-        for scenario in &mut self.scenarios {
-            scenario.analyses.shrink_to_fit();
-            scenario.levels.shrink_to_fit();
-            for Analysis { method, model, .. } in &mut scenario.analyses {
-                match models[*method] == *model {
-                    true => *model = models[*method].clone(),
-                    false => models[*method] = model.clone(),
-                }
-            }
-        }
     }
 
     /// A copy of everything else.

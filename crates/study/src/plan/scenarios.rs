@@ -84,7 +84,12 @@ pub(super) fn build_each<T: Send, State>(
         let built = (at < first_error.load(Relaxed)).then(|| build(state, at))?;
         Some(built.inspect_err(|_| _ = first_error.fetch_min(at, Relaxed)))
     });
-    built.collect::<Vec<_>>().into_iter().flatten().collect()
+    // What was skipped comes after an error. Unlike `flatten`, this reuses the list's memory.
+    built
+        .collect::<Vec<_>>()
+        .into_iter()
+        .map_while(|built| built)
+        .collect()
 }
 
 impl Scenarios {

@@ -64,9 +64,17 @@ impl Mismatches {
     pub fn observe(&mut self, plan: &Plan, summaries: &[ScenarioSummary]) {
         let (mut expected, mut estimated) = (IndexSet::new(), IndexSet::new());
         expected.extend(plan.estimands.iter().cloned());
-        for summary in summaries {
-            let scenario = &plan.scenarios[summary.scenario as usize - 1];
-            expected.extend(plan.stated_parameters(scenario).iter().cloned());
+        // Neighbours nearly always have the same parameters.
+        let stated = |summary: &ScenarioSummary| {
+            plan.stated_parameters(&plan.scenarios[summary.scenario as usize - 1])
+        };
+        let are_alike = |one: &ScenarioSummary, other: &ScenarioSummary| {
+            let [own, others] =
+                [one, other].map(|it| it.performance.iter().map(|at| &at.parameter));
+            stated(one) == stated(other) && own.eq(others)
+        };
+        for summary in summaries.chunk_by(are_alike).map(|alike| &alike[0]) {
+            expected.extend(stated(summary).iter().cloned());
             estimated.extend(summary.performance.iter().map(|at| at.parameter.clone()));
         }
         self.found.retain(|name, _| !estimated.contains(name));

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        mpsc::{Receiver, RecvTimeoutError, sync_channel},
+        mpsc::{Receiver, TryRecvError},
     },
     time::{Duration, Instant},
 };
@@ -14,7 +14,7 @@ use super::{
     probation::Probation,
     queue::{Job, Queue},
     watcher::Control,
-    worker::{Delivery, work},
+    worker::{Delivery, Outbox, work},
 };
 use crate::{
     Error, Result,
@@ -32,15 +32,16 @@ const MOST_UNSAVED_BYTES: usize = 8 << 20;
 const WAITING_DELIVERIES: usize = 512;
 /// A part grows at least this often, so that `status` on another host sees that its writer lives.
 const HEARTBEAT: Duration = Duration::from_secs(30);
-/// The longest that a signal goes unnoticed.
+/// The longest that a signal goes unnoticed. Deliveries gather meanwhile, since waking this thread
+/// for each would cost more than a small fit.
 const POLL: Duration = Duration::from_millis(100);
-/// Lets deliveries gather, since waking this thread for each would cost more than a small fit.
-const LINGER: Duration = Duration::from_millis(2);
 /// How long stopping waits for fits that are nearly done.
 const GRACE: Duration = Duration::from_millis(300);
 /// A scheduler signals each of a job's processes in turn, so an R process may die of the signal
 /// just before it reaches this one. A failure is therefore saved only once it is this old.
 const DOUBT: Duration = Duration::from_secs(1);
+/// As much as the main thread has, so that a method that works in `survmc fit` works in a run.
+const STACK_BYTES: usize = 8 << 20;
 
 /// Runs jobs on threads of its own and saves their fits in a new part.
 pub(super) struct Coordinator<'a> {
@@ -61,11 +62,11 @@ impl<'a> Coordinator<'a> {
         let threads = options.threads.unwrap_or_else(rayon::current_num_threads);
         let writer = folder.start_part(options.shard, threads)?;
         let queue = Arc::new(Queue::new(threads));
-        let (outbox, inbox) = sync_channel(WAITING_DELIVERIES * threads);
+        let (outbox, inbox) = Outbox::new(WAITING_DELIVERIES * threads);
         // Nothing joins these threads, so that a slow fit cannot delay stopping.
         for _ in 0..threads {
             let (plan, own_queue, outbox) = (plan.clone(), queue.clone(), outbox.clone());
-            let thread = std::thread::Builder::new().stack_size(8 << 20);
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
             thread
                 .spawn(move || work(plan, &own_queue, &outbox))
                 .map_err(|cause| {
@@ -137,16 +138,8 @@ impl<'a> Coordinator<'a> {
         self.queue.add(self.probation.reorder(jobs));
         let (mut saved, mut gap, mut bytes) = (Instant::now(), FIRST_SAVE, 0);
         while awaited > 0 {
-            let first = match self.inbox.recv_timeout(POLL) {
-                Err(RecvTimeoutError::Disconnected) => {
-                    Some(Err(Error::system("the worker threads ended early")))
-                }
-                first => first.ok(),
-            };
-            if first.is_some() && !self.queue.is_empty() {
-                std::thread::sleep(LINGER);
-            }
-            let arrived: Vec<_> = first.into_iter().chain(self.inbox.try_iter()).collect();
+            std::thread::park_timeout(control.time_left().min(POLL));
+            let arrived = self.arrived();
             let due = control.is_due();
             for delivered in arrived.into_iter().filter(|each| each.is_ok() || !due) {
                 let deliveries = delivered?;
@@ -175,6 +168,21 @@ impl<'a> Coordinator<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// What the workers have delivered since the last look.
+    fn arrived(&self) -> Vec<Result<Vec<Delivery>>> {
+        let mut arrived = Vec::new();
+        loop {
+            match self.inbox.try_recv() {
+                Ok(delivered) => arrived.push(delivered),
+                Err(TryRecvError::Empty) => return arrived,
+                Err(TryRecvError::Disconnected) => {
+                    arrived.push(Err(Error::system("the worker threads ended early")));
+                    return arrived;
+                }
+            }
+        }
     }
 
     fn accept(&mut self, deliveries: Vec<Delivery>, progress: &mut Progress) {

@@ -3,13 +3,16 @@
 use std::{
     collections::VecDeque,
     sync::{
-        Arc, Condvar, Mutex, MutexGuard, PoisonError,
+        Arc, Condvar, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use crate::store::{Key, Span};
+use crate::{
+    store::{Key, Span},
+    support::lock,
+};
 
 /// Long enough that claiming and storing cost nothing, short enough that threads end together.
 const CLAIM_SECONDS: f64 = 0.05;
@@ -73,12 +76,8 @@ impl Queue {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn add(&self, jobs: Vec<Job>) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.left += jobs
             .iter()
             .map(|job| u64::from(job.span.count))
@@ -89,13 +88,13 @@ impl Queue {
 
     /// Tells the threads to leave what they are doing.
     pub fn close(&self) {
-        let _state = self.state();
+        let _state = lock(&self.state);
         self.closed.store(true, Relaxed);
         self.changed.notify_all();
     }
 
     pub fn is_empty(&self) -> bool {
-        self.state().jobs.is_empty()
+        lock(&self.state).jobs.is_empty()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -105,7 +104,7 @@ impl Queue {
     /// Waits for work, given the thread's last claim and its time. `None` once closed.
     pub fn claim(&self, last: Option<(Job, Duration)>) -> Option<Job> {
         let idle = |state: &mut State| state.jobs.is_empty() && !self.is_closed();
-        let waited = self.changed.wait_while(self.state(), idle);
+        let waited = self.changed.wait_while(lock(&self.state), idle);
         let state = &mut *waited.unwrap_or_else(PoisonError::into_inner);
         let job = state.jobs.front_mut().filter(|_| !self.is_closed())?;
         if let Some((last, time)) = last {

@@ -1,6 +1,6 @@
 //! How a run and its caller talk while it goes on.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Ending;
 
@@ -50,6 +50,11 @@ impl Control<'_> {
             self.stop = Some(Ending::Interrupted);
         }
         self.stop == Some(Ending::Interrupted)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        let until = |end: Instant| end.saturating_duration_since(Instant::now());
+        self.deadline.map_or(Duration::MAX, until)
     }
 
     pub fn is_due(&mut self) -> bool {

@@ -2,7 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, mpsc::SyncSender},
+    sync::{
+        Arc,
+        mpsc::{Receiver, SyncSender, TrySendError, sync_channel},
+    },
+    thread::Thread,
     time::{Duration, Instant},
 };
 
@@ -35,6 +39,34 @@ pub(super) struct Delivery {
     pub made: Instant,
 }
 
+/// The way to the thread that saves, which sleeps between its rounds unless it is woken.
+#[derive(Clone)]
+pub(super) struct Outbox {
+    sender: SyncSender<Result<Vec<Delivery>>>,
+    receiving: Thread,
+}
+
+impl Outbox {
+    /// With room for this many messages to the calling thread.
+    pub fn new(room: usize) -> (Self, Receiver<Result<Vec<Delivery>>>) {
+        let (sender, inbox) = sync_channel(room);
+        let receiving = std::thread::current();
+        (Self { sender, receiving }, inbox)
+    }
+
+    /// Nobody listens once the run has stopped.
+    fn send(&self, message: Result<Vec<Delivery>>) {
+        if let Err(TrySendError::Full(message)) = self.sender.try_send(message) {
+            self.wake();
+            let _ = self.sender.send(message);
+        }
+    }
+
+    fn wake(&self) {
+        self.receiving.unpark();
+    }
+}
+
 /// Whether the method gave no answer, as opposed to a poor one.
 pub(super) fn is_failure(status: Status) -> bool {
     status >= Status::Failed
@@ -49,7 +81,7 @@ struct Parameters {
 }
 
 /// Lets go of the plan, and so of its interpreters, before the caller lets go of `outbox`.
-pub(super) fn work(plan: Arc<Plan>, queue: &Queue, outbox: &SyncSender<Result<Vec<Delivery>>>) {
+pub(super) fn work(plan: Arc<Plan>, queue: &Queue, outbox: &Outbox) {
     let plan = &*plan;
     let mut replicator = Replicator::new(plan);
     let (mut last, mut met) = (None, (usize::MAX, Vec::new()));
@@ -74,9 +106,11 @@ pub(super) fn work(plan: Arc<Plan>, queue: &Queue, outbox: &SyncSender<Result<Ve
         let outcome = batch.fit_all(&mut replicator, queue);
         batch.deliver();
         if let Err(error) = outcome {
-            // Nobody listens once the run has stopped.
-            let _ = outbox.send(Err(error));
-            return;
+            outbox.send(Err(error));
+            return outbox.wake();
+        }
+        if queue.is_empty() {
+            outbox.wake();
         }
         last = Some((job, start.elapsed()));
     }
@@ -91,7 +125,7 @@ struct Batch<'plan, 'a> {
     parameters: &'a mut [Parameters],
     /// For each track, the replication that its block starts at, and the block.
     blocks: Vec<(u32, Block)>,
-    outbox: &'a SyncSender<Result<Vec<Delivery>>>,
+    outbox: &'a Outbox,
 }
 
 impl<'plan> Batch<'plan, '_> {
@@ -168,6 +202,6 @@ impl<'plan> Batch<'plan, '_> {
                 made: Instant::now(),
             }
         });
-        let _ = self.outbox.send(Ok(deliveries.collect()));
+        self.outbox.send(Ok(deliveries.collect()));
     }
 }

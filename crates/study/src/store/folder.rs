@@ -36,9 +36,11 @@ pub(crate) struct Folder {
 impl Folder {
     /// Opens a folder as it is. It runs nothing that the folder names.
     pub fn open(path: &Path, reading: Reading) -> Result<Self> {
-        let manifest = Manifest::require(path)?;
-        let store = Store::open(&path.join(PARTS), reading)?;
-        Ok(Self::new(path, manifest, store))
+        let (manifest, store) = rayon::join(
+            || Manifest::require(path),
+            || Store::open(&path.join(PARTS), reading),
+        );
+        Ok(Self::new(path, manifest?, store?))
     }
 
     pub(super) fn new(path: &Path, manifest: Manifest, store: Store) -> Self {

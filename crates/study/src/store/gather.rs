@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     plan::{Analysis, Scenario},
     summary::{Measure, Performance, Row, Series, Timing, summarise},
-    support::printable,
+    support::{SmallMap, printable},
 };
 
 /// A scenario with more stored bytes than this is read a few columns at a time.
@@ -62,7 +62,7 @@ pub(crate) struct Gathered {
     /// For each analysis, its parameters in order of appearance, with their true values.
     pub parameters: Vec<IndexMap<Name, Truth>>,
     /// The mean of each diagnostic of the data sets.
-    pub data: IndexMap<String, f64>,
+    pub data: SmallMap<Name, f64>,
     /// The number of fits, estimates and diagnostics.
     pub rows: u64,
 }
@@ -185,12 +185,11 @@ pub(crate) fn gather_as(
             }
         }
     })?;
+    totals.sort_keys();
     gathered.data = (totals.into_iter())
-        .map(|(name, (sum, count))| (name.to_string(), sum / count))
+        .map(|(name, (sum, count))| (name, sum / count))
         .filter(|(_, mean)| mean.is_finite())
         .collect();
-    gathered.data.sort_keys();
-    gathered.data.shrink_to_fit();
     Ok(gathered)
 }
 

@@ -5,6 +5,7 @@ use std::{
     fs::File,
     os::unix::fs::FileExt,
     path::Path,
+    sync::OnceLock,
 };
 
 use rayon::prelude::*;
@@ -15,6 +16,9 @@ use super::{
     part::{Contents, Part},
 };
 use crate::{Error, Result, external::Loaded};
+
+/// With more parts than this, each is opened for each read. macOS allows a process 256 open files.
+const MOST_OPEN_PARTS: usize = 32;
 
 /// How much of the parts to read.
 #[derive(Clone, Copy)]
@@ -237,8 +241,20 @@ impl Store {
 
     /// Reads blocks that are all in one part.
     fn read(&self, blocks: &[&Located]) -> Result<Vec<Block>> {
-        let path = &self.parts[blocks[0].part].path;
-        let file = File::open(path).map_err(Error::io("read", path))?;
+        let Part { path, file, .. } = &self.parts[blocks[0].part];
+        let (open, passing) = (
+            || File::open(path).map_err(Error::io("read", path)),
+            OnceLock::new(),
+        );
+        let kept = if self.parts.len() <= MOST_OPEN_PARTS {
+            file
+        } else {
+            &passing
+        };
+        let file = match kept.get() {
+            Some(file) => file,
+            None => open().map(|file| kept.get_or_init(|| file))?,
+        };
         let mut bytes = Vec::new();
         let read = blocks.iter().map(|each| {
             bytes.resize(each.entry.length as usize, 0);

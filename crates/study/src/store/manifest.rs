@@ -2,21 +2,21 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File},
+    fs::File,
     io::{self, BufReader, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use indexmap::IndexMap;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use survmc_core::Name;
 
 use crate::{
     Error, Result,
     layout::Table,
     plan::Outline,
-    support::{Draft, available_cpus},
+    support::{Draft, SmallMap, available_cpus},
 };
 
 /// The version of the folder's layout. Every release reads all earlier ones.
@@ -107,7 +107,7 @@ pub struct TablesRecord {
     pub scenarios: Arc<[ScenarioRecord]>,
 }
 
-/// What the tables hold of one scenario. A small `BTreeMap` would take four times the memory.
+/// What the tables hold of one scenario.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScenarioRecord {
     /// The replications in the tables; each has a fit of every method.
@@ -115,16 +115,23 @@ pub struct ScenarioRecord {
     /// The replications that the study asks for.
     pub wanted: u32,
     /// The mean of each diagnostic of the data sets, such as `share_censored`.
-    pub data: IndexMap<String, f64>,
+    pub data: SmallMap<Name, f64>,
     /// The true values that are known, by method and parameter.
-    pub truth: IndexMap<String, IndexMap<String, f64>>,
+    pub truth: SmallMap<Name, SmallMap<Name, f64>>,
     /// Its rows in each table.
-    pub rows: BTreeMap<Table, usize>,
+    pub rows: SmallMap<Table, usize>,
 }
 
 impl ScenarioRecord {
     pub(crate) fn rows(&self, table: Table) -> usize {
         self.rows.get(&table).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn add_rows(&mut self, table: Table, count: usize) {
+        *self
+            .rows
+            .get_mut(&table)
+            .expect("a new record lists every table") += count;
     }
 
     pub(crate) fn truth(&self, method: &str, parameter: &str) -> f64 {
@@ -142,7 +149,7 @@ impl Manifest {
         }
 
         let path = folder.join(MANIFEST_FILE);
-        let bytes = match fs::read(&path) {
+        let manifest = match parse::<Self>(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => {
                 return Err(Error::input(format!(
@@ -152,17 +159,16 @@ impl Manifest {
             }
             read => read.map_err(Error::io("read", &path))?,
         };
-        let fault = match serde_json::from_slice::<Self>(&bytes) {
-            Ok(mut manifest) if manifest.format <= FORMAT && manifest.is_coherent() => {
-                Arc::make_mut(&mut manifest.study).compact();
+        let fault = match manifest {
+            Ok(manifest) if manifest.format <= FORMAT && manifest.is_coherent() => {
                 return Ok(Some(manifest));
             }
             Ok(_) => "its parts do not fit together".to_owned(),
             Err(cause) => cause.to_string(),
         };
-        let path = path.display();
-        Err(Error::input(match serde_json::from_slice(&bytes) {
-            Ok(Versioned { format }) if format > FORMAT => format!(
+        let (versioned, path) = (parse(&path), path.display());
+        Err(Error::input(match versioned {
+            Ok(Ok(Versioned { format })) if format > FORMAT => format!(
                 "{path} has format {format}, and this survmc reads up to {FORMAT}: \
                  install a newer release"
             ),
@@ -192,8 +198,7 @@ impl Manifest {
         }
 
         let path = folder.join(MANIFEST_FILE);
-        let read = File::open(&path)
-            .and_then(|file| Ok(serde_json::from_reader::<_, History>(BufReader::new(file))?));
+        let read = parse::<History>(&path).and_then(|parsed| Ok(parsed?));
         Ok(read.map_err(Error::io("read", &path))?.history)
     }
 
@@ -243,6 +248,14 @@ impl Manifest {
             && u32::try_from(study.replications).is_ok()
             && [0, count].contains(&self.wanted.len())
             && (self.tables.iter()).all(|tables| tables.scenarios.len() == count)
+    }
+}
+
+/// Reads JSON without holding its text, which can be a hundred megabytes.
+fn parse<T: DeserializeOwned>(path: &Path) -> io::Result<serde_json::Result<T>> {
+    match serde_json::from_reader(BufReader::new(File::open(path)?)) {
+        Err(cause) if cause.is_io() => Err(cause.into()),
+        parsed => Ok(parsed),
     }
 }
 

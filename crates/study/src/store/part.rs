@@ -8,6 +8,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, BufReader, BufWriter, Read, Write},
     path::{Path, PathBuf},
+    sync::OnceLock,
     time::{Duration, SystemTime},
 };
 
@@ -76,6 +77,8 @@ pub(super) struct Part {
     pub locked: bool,
     /// Whether its process seems to be alive.
     pub running: bool,
+    /// The file, once it has been kept open for reading.
+    pub file: OnceLock<File>,
 }
 
 /// The blocks of a part, each with its place in the file, and the packages that made them.
@@ -113,6 +116,7 @@ impl Part {
             blocks: 0,
             locked: false,
             running: false,
+            file: OnceLock::new(),
         }
     }
 

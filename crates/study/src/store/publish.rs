@@ -34,7 +34,7 @@ impl Folder {
     /// Puts `tables` in place of the folder's. No row of the old ones is lost.
     pub fn publish(&mut self, tables: DraftTables) -> Result<()> {
         Draft::remove_abandoned(&self.path);
-        let (drafts, hashes): (Vec<_>, Vec<_>) = tables.files.into_iter().unzip();
+        let (mut drafts, hashes): (Vec<_>, Vec<_>) = tables.files.into_iter().unzip();
         let new = TablesRecord {
             complete: tables.complete,
             written: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
@@ -60,11 +60,11 @@ impl Folder {
         }
         manifest.tables = Some(new);
         let (synced, manifest_draft) = rayon::join(
-            || drafts.par_iter().try_for_each(Draft::sync),
+            || drafts.par_iter_mut().try_for_each(Draft::sync),
             || {
                 manifest
                     .draft(&self.path)
-                    .and_then(|draft| draft.sync().map(|()| draft))
+                    .and_then(|mut draft| draft.sync().map(|()| draft))
             },
         );
         let manifest_draft = synced.and(manifest_draft)?;

@@ -165,8 +165,11 @@ fn inspect(path: &Path, plan: &Plan, request: &Request) -> Result<(Option<Manife
     });
     // Looked for first, because a process starting beside this one writes its manifest first.
     let in_the_way = own_files(path).find(|file| file.exists());
-    let found = Manifest::read(path)?;
-    let store = Store::open(&path.join(PARTS), reading)?;
+    let (found, store) = rayon::join(
+        || Manifest::read(path),
+        || Store::open(&path.join(PARTS), reading),
+    );
+    let (found, store) = (found?, store?);
     if let Some(file) = in_the_way.filter(|_| found.is_none() && store.parts.is_empty()) {
         return Err(Error::input(format!(
             "{} exists, but its folder is not a results folder of survmc. Choose another \

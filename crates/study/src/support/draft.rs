@@ -23,6 +23,8 @@ pub struct Draft {
     /// Where `path` leads.
     target: PathBuf,
     file: NamedTempFile,
+    /// Whether the disk has all that was written.
+    is_synced: bool,
 }
 
 impl Draft {
@@ -43,7 +45,12 @@ impl Draft {
             .tempfile_in(folder)
             .map_err(|cause| Error::io("write", path)(cause.kind().into()))?;
         let path = path.to_owned();
-        let draft = Self { path, target, file };
+        let draft = Self {
+            path,
+            target,
+            file,
+            is_synced: false,
+        };
         // The umask has narrowed the mode.
         draft.copy_mode(&draft.target);
         Ok(draft)
@@ -84,12 +91,16 @@ impl Draft {
     }
 
     /// Waits until the disk has what was written.
-    pub(crate) fn sync(&self) -> Result<()> {
-        (self.file.as_file().sync_data()).map_err(Error::io("write", &self.path))
+    pub(crate) fn sync(&mut self) -> Result<()> {
+        if !self.is_synced {
+            (self.file.as_file().sync_data()).map_err(Error::io("write", &self.path))?;
+            self.is_synced = true;
+        }
+        Ok(())
     }
 
     /// Waits for the disk, then gives the file its name.
-    pub fn commit(self) -> Result<()> {
+    pub fn commit(mut self) -> Result<()> {
         self.sync()?;
         let failed = Error::io("write", &self.path);
         let renamed = self.file.persist(&self.target);
@@ -99,6 +110,7 @@ impl Draft {
 
 impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.is_synced = false;
         self.file.as_file_mut().write(bytes)
     }
 

@@ -1,9 +1,7 @@
 //! Writing every table of a results folder from its stored fits.
 
-use std::collections::BTreeMap;
-
-use indexmap::IndexMap;
 use rayon::prelude::*;
+use survmc_core::Name;
 
 use super::{
     Table,
@@ -15,6 +13,7 @@ use crate::{
     parquet::{RowGroup, Schema, TableFile},
     plan::Scenario,
     store::{Completion, DraftTables, Folder, Gathered, ScenarioRecord},
+    summary::Measure,
 };
 
 /// A study is cut into this many row groups, for as many threads, unless they would have fewer or
@@ -24,6 +23,8 @@ const GROUP_ROWS: [u64; 2] = [1 << 12, 1 << 18];
 
 /// The most rows that are in memory at once, whatever the number of threads.
 const ROWS_AT_ONCE: u64 = 1 << 21;
+/// Between two rounds of writing, a thread encodes about this many rows, or one larger group.
+const ROWS_FOR_A_THREAD: u64 = 1 << 17;
 
 /// The analyses in a row group of the summary and of the times.
 const ANALYSES_IN_A_GROUP: usize = 1000;
@@ -60,26 +61,24 @@ fn records(
     gathered: &mut [Gathered],
 ) -> Vec<ScenarioRecord> {
     let study = &folder.manifest.study;
+    let methods: Vec<Name> = study.methods.iter().map(|it| (*it.name).into()).collect();
     let scenarios = study.scenarios.par_iter().zip(&completion.scenarios);
     let records = scenarios
         .zip(gathered)
         .map(|((scenario, completion), found)| {
             let analyses = scenario.analyses.iter().zip(&found.parameters);
             let truth = analyses.map(|(analysis, parameters)| {
-                let fixed = parameters
-                    .iter()
-                    .map(|(name, truth)| (name.to_string(), truth.in_row(f64::NAN)));
-                let mut known: IndexMap<_, _> =
-                    fixed.filter(|(_, truth)| truth.is_finite()).collect();
-                known.shrink_to_fit();
-                (study.methods[analysis.method].name.clone(), known)
+                let fixed =
+                    (parameters.iter()).map(|(name, truth)| (name.clone(), truth.in_row(f64::NAN)));
+                let known = fixed.filter(|(_, truth)| truth.is_finite()).collect();
+                (methods[analysis.method].clone(), known)
             });
             ScenarioRecord {
                 replications: completion.replications(),
                 wanted: completion.goal.replications,
                 truth: truth.collect(),
                 data: std::mem::take(&mut found.data),
-                rows: BTreeMap::new(),
+                rows: Table::ALL.into_iter().map(|table| (table, 0)).collect(),
             }
         });
     records.collect()
@@ -154,9 +153,8 @@ fn write_raw(
         });
         let counts = encoded.iter().flat_map(|(_, counts)| counts);
         for (piece, counts) in groups.iter().flatten().zip(counts) {
-            let rows = &mut records[piece.scenario.number - 1].rows;
             for (table, count) in RAW.into_iter().zip(counts) {
-                *rows.entry(table).or_default() += count;
+                records[piece.scenario.number - 1].add_rows(table, *count);
             }
         }
     }
@@ -179,10 +177,10 @@ fn write_summaries(
                     .timing
                     .iter()
                     .for_each(|timing| times.add_timing(timing));
-                record.rows.extend(tables.into_iter().zip([
-                    measures.add_summary(scenario.number, &found.performance, &scenario.levels),
-                    times.label(scenario.number, &scenario.levels),
-                ]));
+                let (number, levels) = (scenario.number, &scenario.levels);
+                let count = measures.add_summary(number, &found.performance, levels);
+                record.add_rows(Table::Summary, count);
+                record.add_rows(Table::Timing, times.label(number, levels));
             }
             let both = tables.into_iter().zip([measures, times]);
             both.map(|(table, rows)| Schema::of(table, &study.varied).encode(rows.into_columns()))
@@ -191,8 +189,9 @@ fn write_summaries(
     let size = ANALYSES_IN_A_GROUP.div_ceil(study.methods.len());
     let groups = study.scenarios.chunks(size).zip(gathered.chunks(size));
     let mut rest = groups.zip(records.chunks_mut(size)).peekable();
+    let at_once = groups_at_once((ANALYSES_IN_A_GROUP * Measure::ALL.len()) as u64);
     while rest.peek().is_some() {
-        let some: Vec<_> = rest.by_ref().take(groups_at_once(size as u64)).collect();
+        let some: Vec<_> = rest.by_ref().take(at_once).collect();
         for groups in some
             .into_par_iter()
             .map(encode)
@@ -206,7 +205,7 @@ fn write_summaries(
     Ok(())
 }
 
-/// A few for each thread, as far as memory allows.
 fn groups_at_once(rows_each: u64) -> usize {
-    ((ROWS_AT_ONCE / rows_each) as usize).min(4 * rayon::current_num_threads())
+    let for_a_thread = (ROWS_FOR_A_THREAD / rows_each).max(1) as usize;
+    (for_a_thread * rayon::current_num_threads()).min((ROWS_AT_ONCE / rows_each) as usize)
 }

@@ -11,6 +11,7 @@ use std::{
 };
 
 pub use performance::all_measures;
+use rayon::prelude::*;
 use survmc_core::text::{counted, list};
 
 pub use crate::support::printable;
@@ -35,21 +36,17 @@ pub fn tables(scenarios: &[ScenarioSummary]) -> String {
         let first = printable(first);
         format!("Not shown: {count} with no true value, such as {first}.\n")
     });
-    let scenarios = &*judged;
-    let sections = [
-        scenario_list(scenarios),
-        performance::bias(scenarios),
-        performance::coverage(scenarios),
-        remark,
-        timing::run_time(scenarios),
-        timing::failures(scenarios),
-        timing::lone_failures(scenarios),
+    let sections: [&(dyn Fn(&[ScenarioSummary]) -> Option<String> + Sync); _] = [
+        &scenario_list,
+        &performance::bias,
+        &performance::coverage,
+        &|_| remark.clone(),
+        &timing::run_time,
+        &timing::failures,
+        &timing::lone_failures,
     ];
-    sections
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("\n")
+    let sections = sections.par_iter().filter_map(|section| section(&judged));
+    sections.collect::<Vec<_>>().join("\n")
 }
 
 /// Writes to standard output. A reader that has stopped reading, as `head` does, is no error.

@@ -1,5 +1,7 @@
 //! Tables of performance measures.
 
+use std::iter;
+
 use indexmap::{IndexMap, IndexSet};
 use survmc_core::Parameter;
 
@@ -179,7 +181,10 @@ fn ranges(
 ) -> Option<String> {
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
     let mut order = IndexSet::new();
-    for (scenario, each) in by_parameter(scenarios) {
+    let cells = scenarios
+        .iter()
+        .flat_map(|scenario| iter::repeat(scenario).zip(&scenario.performance));
+    for (scenario, each) in cells {
         let is_wanted = match kind {
             Some(kind) => kind == each.rejections(),
             None => !matches!(Parameter::parse(&each.parameter), Parameter::Test(_)),
