@@ -1,19 +1,13 @@
 //! `init`, `plan`, `replay` and the schema, as a user meets them.
 
-use std::{fs, path::Path};
+mod common;
 
-use assert_cmd::{Command, assert::Assert};
+use std::fs;
+
+use assert_cmd::assert::Assert;
+use common::Desk;
 use predicates::str::contains;
-use survmc::{Registry, parquet::read_frame, registry::schema};
-use tempfile::tempdir;
-
-fn survmc(folder: &Path, arguments: &str) -> Assert {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_survmc"));
-    command
-        .current_dir(folder)
-        .args(arguments.split(' '))
-        .assert()
-}
+use survmc::{Registry, registry::schema};
 
 fn printed(assert: Assert) -> String {
     String::from_utf8(assert.success().get_output().stdout.clone()).unwrap()
@@ -45,43 +39,47 @@ beta.x = 0
 
 #[test]
 fn every_config_is_a_template_that_comes_with_its_scripts() {
-    let listing = printed(survmc(Path::new("."), "init"));
+    let listing = printed(Desk::empty().survmc("init"));
     for name in templates() {
         assert!(listing.contains(&format!("\n{name} ")), "{listing}");
-        let folder = tempdir().unwrap();
-        survmc(folder.path(), &format!("init {name} --out new/study.toml")).success();
+        let folder = Desk::empty();
+        folder
+            .survmc(&format!("init {name} --out new/study.toml"))
+            .success();
         // Planning a design in R needs R.
         if name != "own-design" {
-            survmc(folder.path(), "plan new/study.toml --pilot 0s").success();
+            folder.survmc("plan new/study.toml --pilot 0s").success();
         }
     }
-    survmc(Path::new("."), "init coxhp")
+    Desk::empty()
+        .survmc("init coxhp")
         .code(2)
         .stderr(contains("`coxph`"));
 }
 
 #[test]
 fn init_overwrites_nothing() {
-    let folder = tempdir().unwrap();
-    let folder = folder.path();
-    survmc(folder, "init coxph").success();
-    survmc(folder, "init coxph")
+    let folder = Desk::empty();
+    folder.survmc("init coxph").success();
+    folder
+        .survmc("init coxph")
         .code(2)
         .stderr(contains("coxph.toml is already there"));
-    survmc(folder, "init coxph --out second.toml").success();
-    fs::write(folder.join("coxph.R"), "mine").unwrap();
-    survmc(folder, "init coxph --out third.toml")
+    folder.survmc("init coxph --out second.toml").success();
+    folder.write("coxph.R", "mine");
+    folder
+        .survmc("init coxph --out third.toml")
         .code(2)
         .stderr(contains("coxph.R"));
-    assert_eq!(fs::read_to_string(folder.join("coxph.R")).unwrap(), "mine");
-    assert!(!folder.join("third.toml").exists());
+    assert_eq!(folder.read("coxph.R"), "mine");
+    assert!(!folder.path("third.toml").exists());
 }
 
 #[test]
 fn plan_forecasts_what_theory_gives() {
-    let folder = tempdir().unwrap();
-    fs::write(folder.path().join("s.toml"), STUDY).unwrap();
-    let text = printed(survmc(folder.path(), "plan s.toml --pilot 1h"));
+    let folder = Desk::empty();
+    folder.write("s.toml", STUDY);
+    let text = printed(folder.survmc("plan s.toml --pilot 1h"));
     let row = |start: &str| {
         let rows = text
             .lines()
@@ -99,34 +97,33 @@ fn plan_forecasts_what_theory_gives() {
         text.contains("MCSE of 0.011") && text.contains("limits"),
         "{text}"
     );
-    assert!(!folder.path().join("results").exists());
+    assert!(!folder.path("results").exists());
 }
 
 #[test]
 fn replay_repeats_the_fit_of_a_run() {
-    let folder = tempdir().unwrap();
-    let folder = folder.path();
-    fs::write(folder.join("s.toml"), STUDY).unwrap();
-    survmc(folder, "run s.toml --replications 7 --seed 9 --out out").success();
-    let estimates = read_frame(&folder.join("out/estimates.parquet")).unwrap();
+    let folder = Desk::empty();
+    folder.write("s.toml", STUDY);
+    folder
+        .survmc("run s.toml --replications 7 --seed 9 --out out")
+        .success();
+    let estimates = folder.frame("out/estimates.parquet");
     let seventh = survmc::summary::significant(estimates.values("estimate").unwrap()[6], 7);
 
     let replay = "replay s.toml --scenario 1 --replication 7 --method cox --seed 9 --plot t.svg";
-    let text = printed(survmc(folder, replay));
+    let text = printed(folder.survmc(replay));
     let (trace, result) = text.split_once("Estimates").unwrap();
     assert!(
         trace.contains("iteration") && result.contains(&seventh),
         "{text}"
     );
-    assert!(
-        fs::read_to_string(folder.join("t.svg"))
-            .unwrap()
-            .contains("beta.x")
-    );
-    survmc(folder, "replay s.toml --scenario 2")
+    assert!(folder.read("t.svg").contains("beta.x"));
+    folder
+        .survmc("replay s.toml --scenario 2")
         .code(2)
         .stderr(contains("scenarios 1 to 1"));
-    survmc(folder, "replay s.toml --method cocks")
+    folder
+        .survmc("replay s.toml --method cocks")
         .code(2)
         .stderr(contains("`cox`"));
 }
@@ -165,7 +162,7 @@ validator = jsonschema.Draft7Validator(schema)
 for study in good: validator.validate(study)
 for study in bad: assert not validator.is_valid(study), study";
     let input = serde_json::json!([schema(&Registry::built_in()), good, bad]).to_string();
-    Command::new("python3")
+    assert_cmd::Command::new("python3")
         .args(["-c", program])
         .write_stdin(input)
         .assert()

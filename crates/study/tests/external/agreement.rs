@@ -17,9 +17,9 @@ fn of_method(table: &Frame, method: &str, column: &str) -> Vec<f64> {
 #[test]
 #[ignore = "needs Rscript with survival"]
 fn cox_and_coxph_agree_on_500_data_sets() {
-    let study = Study::empty();
-    study.survmc("init coxph", 0);
-    study.survmc("run coxph.toml --out out", 0);
+    let study = Desk::empty();
+    study.expect("init coxph", 0);
+    study.expect("run coxph.toml --out out", 0);
     let (estimates, fits) = (study.table("out/estimates"), study.table("out/fits"));
     let columns = ["truth", "estimate", "se", "lower", "upper", "p_value"];
     let columns = columns.map(|column| (&estimates, column, 1000));
@@ -38,8 +38,8 @@ fn cox_and_coxph_agree_on_500_data_sets() {
 #[test]
 #[ignore = "needs python3 with pandas"]
 fn the_python_template_with_one_piece_is_the_ratio_of_event_rates() {
-    let study = Study::empty();
-    study.survmc("init python --out study.toml", 0);
+    let study = Desk::empty();
+    study.expect("init python --out study.toml", 0);
     let plan = study.plan().unwrap();
     let scenario = &plan.scenarios[0];
     let mut replicator = Replicator::new(&plan);
@@ -98,7 +98,7 @@ def fit(data, scenario, settings, level):
 fn data_and_settings_cross_without_losing_a_bit() {
     let tiny = 1.234_567_890_123_456_7e-301;
     for (kind, code) in [("r", ECHO_R), ("python", ECHO_PYTHON)] {
-        let study = Study::empty();
+        let study = Desk::empty();
         study.write("echo", &format!("\u{feff}{}", code.replace('\n', "\r\n")));
         let keys = format!("kind = '{kind}'\nfile = 'echo'");
         study.write(
@@ -149,7 +149,7 @@ fn data_and_settings_cross_without_losing_a_bit() {
 #[test]
 #[ignore = "needs Rscript, and python3 with pandas"]
 fn random_designs_and_methods_repeat_for_any_threads_or_shards() {
-    let study = Study::empty();
+    let study = Desk::empty();
     study.write(
         "own.R",
         "shift <- runif(1)
@@ -179,10 +179,10 @@ methods.cox.kind = 'cox'
 methods.r = { kind = 'r', file = 'own.R' }
 methods.py = { kind = 'python', file = 'own.py' }",
     );
-    study.survmc("run study.toml --out one --threads 1", 0);
-    study.survmc("run study.toml --out many --threads 2 --shard 2/2", 0);
-    study.survmc("run study.toml --out many --threads 1 --shard 1/2", 0);
-    study.survmc("merge many", 0);
+    study.expect("run study.toml --out one --threads 1", 0);
+    study.expect("run study.toml --out many --threads 2 --shard 2/2", 0);
+    study.expect("run study.toml --out many --threads 1 --shard 1/2", 0);
+    study.expect("merge many", 0);
     let [one, many] = ["one/estimates", "many/estimates"].map(|name| study.table(name));
     assert_eq!(cells(&one, "estimate"), cells(&many, "estimate"));
     assert_eq!(

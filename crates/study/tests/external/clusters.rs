@@ -11,7 +11,7 @@ echo "$(( $(wc -l < .submitted) + 10 ))$(cat .cluster 2> /dev/null)"
 "#;
 
 /// Returns what it says, and the arguments of each call of `sbatch`.
-fn submit(study: &Study, queue: &str, options: &str) -> (String, Vec<String>) {
+fn submit(study: &Desk, queue: &str, options: &str) -> (String, Vec<String>) {
     let squeue = format!("#!/bin/sh\nprintf '{queue}'");
     for (name, script) in [(".bin/sbatch", SBATCH), (".bin/squeue", &squeue)] {
         study.write(name, script);
@@ -28,8 +28,8 @@ fn submit(study: &Study, queue: &str, options: &str) -> (String, Vec<String>) {
     (String::from_utf8(output.stderr).unwrap(), calls)
 }
 
-fn cox_study() -> Study {
-    let study = Study::empty();
+fn cox_study() -> Desk {
+    let study = Desk::empty();
     study.write("study.toml", &format!("{STUDY}[methods.cox]\nkind = 'cox'"));
     study
 }
@@ -68,7 +68,7 @@ fn a_task_that_is_completing_is_not_sent_again() {
 }
 
 /// Builds and installs the package `tiny`, in which `value()` is as given.
-fn install_release(study: &Study, value: u32, library: &str) {
+fn install_release(study: &Desk, value: u32, library: &str) {
     let description = "Package: tiny\nVersion: 1.0\nPackaged: 2020-01-01 10:00:00 UTC; someone\n";
     study.write(".tiny/DESCRIPTION", description);
     study.write(".tiny/NAMESPACE", "export(value)");
@@ -86,7 +86,7 @@ fn install_release(study: &Study, value: u32, library: &str) {
 #[ignore = "needs R"]
 fn builds_of_one_release_share_a_study_and_other_code_does_not() {
     let code = "fit <- function(data) list(parameter = 'a', estimate = tiny::value())";
-    let study = Study::new("r", code, "");
+    let study = Desk::with_method("r", code, "");
     let run = |library: &str, value, shard: &str| {
         install_release(&study, value, library);
         let mut command = study.command(&format!("run study.toml --out out --shard {shard}"));
@@ -99,7 +99,7 @@ fn builds_of_one_release_share_a_study_and_other_code_does_not() {
         "package tiny has changed",
     );
     assert!(run("another-processor", 1, "2/2").status.success());
-    study.survmc("merge out", 0);
+    study.expect("merge out", 0);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_job_starts_r_as_a_local_run_does() {
     let code = "fit <- function(data) {
   list(parameter = 'a', estimate = tiny::value() + k + as.numeric(Sys.getenv('K')) + scan('k.txt'))
 }";
-    let study = Study::new("r", code, "depends = ['.']");
+    let study = Desk::with_method("r", code, "depends = ['.']");
     install_release(&study, 1, "renv/library");
     study.write("renv/activate.R", ".libPaths('renv/library')");
     let files = [
@@ -116,23 +116,23 @@ fn a_job_starts_r_as_a_local_run_does() {
         (".Renviron", "K=300\n"),
         ("k.txt", "4000\n"),
     ];
-    files
-        .iter()
-        .for_each(|(name, text)| study.write(name, text));
+    for (name, text) in files {
+        study.write(name, text);
+    }
     submit(&study, "", "");
-    files
-        .iter()
-        .for_each(|(name, _)| study.write(name, "edited"));
+    for (name, _) in files {
+        study.write(name, "edited");
+    }
     for (script, task) in [("shards", "1"), ("shards", "2"), ("merge", "")] {
         let mut job = Command::new("bash");
         job.arg(study.path(&format!("out/slurm/1/{script}.sh")));
         let output = job.env("SLURM_ARRAY_TASK_ID", task).output().unwrap();
         assert!(output.status.success(), "{output:?}");
     }
-    files
-        .iter()
-        .for_each(|(name, text)| study.write(name, text));
-    assert_says(study.survmc("run study.toml --out out", 0), "reused 24");
+    for (name, text) in files {
+        study.write(name, text);
+    }
+    assert_says(study.expect("run study.toml --out out", 0), "reused 24");
     assert_eq!(
         cells(&study.table("out/estimates"), "estimate"),
         ["4321"; 24]

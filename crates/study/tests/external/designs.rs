@@ -51,7 +51,7 @@ fn measured(summary: &Frame, key: [&str; 3]) -> f64 {
 #[ignore = "needs Rscript, and python3 with pandas"]
 fn factors_drawn_truth_diagnostics_and_tests_cross_both_ways() {
     for (kind, code) in [("r", TRIAL_R), ("python", TRIAL_PYTHON)] {
-        let study = Study::empty();
+        let study = Desk::empty();
         study.write("trial", code);
         let keys = format!("kind = '{kind}', file = 'trial'");
         study.write(
@@ -66,7 +66,7 @@ methods.own = {{ {keys} }}
 methods.test = {{ {keys}, function = 'test' }}"
             ),
         );
-        study.survmc("run study.toml --out out --threads 1", 0);
+        study.expect("run study.toml --out out --threads 1", 0);
         let summary = study.table("out/summary");
         // Its Monte Carlo error is 0.02, and any other reference would give 1.
         assert!(measured(&summary, ["cox", "beta.arm.2", "bias"]).abs() < 0.1);

@@ -2,7 +2,6 @@
 
 use super::{staleness::assert_stale_after_edit, *};
 
-const RUN: &str = "run study.toml --out out --threads 1";
 const GIVES_K: &str = "fit <- function(data) list(parameter = 'a', estimate = as.numeric(k))";
 
 #[test]
@@ -15,7 +14,7 @@ fn a_file_counts_however_r_comes_to_read_it() {
         ("eval(parse('k.R'))", ""),
         ("", "source('k.R')"),
     ] {
-        let study = Study::new("r", &format!("{head}\n{GIVES_K}"), "");
+        let study = Desk::with_method("r", &format!("{head}\n{GIVES_K}"), "");
         study.write("inner/.keep", "");
         study.write(".Rprofile", profile);
         study.write("k.R", "k <- 1");
@@ -26,13 +25,13 @@ fn a_file_counts_however_r_comes_to_read_it() {
 #[test]
 #[ignore = "needs Rscript"]
 fn the_startup_files_count_even_before_they_exist() {
-    let study = Study::new("r", GIVES_K, "");
+    let study = Desk::with_method("r", GIVES_K, "");
     study.write(".Rprofile", "k <- 1");
     assert_stale_after_edit(&study, ".Rprofile", ".Rprofile has changed");
     study.write(".Renviron", "K=1\n");
-    assert_says(study.survmc(RUN, 2), ".Renviron has changed");
+    assert_says(study.expect(RUN, 2), ".Renviron has changed");
 
-    let study = Study::new("r", &format!("k <- Sys.getenv('K')\n{GIVES_K}"), "");
+    let study = Desk::with_method("r", &format!("k <- Sys.getenv('K')\n{GIVES_K}"), "");
     study.write(".Renviron", "K=1\n");
     assert_stale_after_edit(&study, ".Renviron", ".Renviron has changed");
 }
@@ -41,7 +40,7 @@ fn the_startup_files_count_even_before_they_exist() {
 #[ignore = "needs Rscript"]
 fn a_temporary_file_does_not_count_even_behind_a_link() {
     let head = "file <- tempfile(); writeLines('k <- 1', file); source(file)";
-    let study = Study::new("r", &format!("{head}\n{GIVES_K}"), "");
+    let study = Desk::with_method("r", &format!("{head}\n{GIVES_K}"), "");
     study.write("real/.keep", "");
     std::os::unix::fs::symlink("real", study.path("link")).unwrap();
     for more in ["", " --replications 30"] {
@@ -52,7 +51,7 @@ fn a_temporary_file_does_not_count_even_behind_a_link() {
 }
 
 /// A method that reads `k.R` in every call, and does `edit` in the tenth of the study.
-fn editing_study(edit: &str, keys: &str) -> Study {
+fn editing_study(edit: &str, keys: &str) -> Desk {
     let code = format!(
         "fit <- function(data) {{
   cat('.', file = 'calls', append = TRUE)
@@ -63,7 +62,7 @@ fn editing_study(edit: &str, keys: &str) -> Study {
   list(parameter = 'a', estimate = k)
 }}"
     );
-    let study = Study::new("r", &code, keys);
+    let study = Desk::with_method("r", &code, keys);
     study.write("k.R", "k <- 1\n");
     study
 }
@@ -73,11 +72,11 @@ fn editing_study(edit: &str, keys: &str) -> Study {
 fn no_fit_is_kept_from_after_an_edit_even_one_that_is_undone() {
     for keys in ["depends = ['k.R']", ""] {
         let edited = editing_study("", keys);
-        assert_says(edited.survmc(RUN, 2), "k.R changed while the study ran");
+        assert_says(edited.expect(RUN, 2), "k.R changed while the study ran");
         edited.write("k.R", "k <- 1\n");
         let undone = editing_study("writeLines('k <- 1', 'k.R')", keys);
         for study in [edited, undone] {
-            study.survmc(RUN, 0);
+            study.expect(RUN, 0);
             assert_eq!(cells(&study.table("out/estimates"), "estimate"), ["1"; 24]);
         }
     }
@@ -91,21 +90,21 @@ def fit(data):
     pathlib.Path('helpers/late.py').write_text('K = 2')
     import helpers.late
     return {'parameter': 'a', 'estimate': helpers.late.K}";
-    let study = Study::new("python", code, "");
+    let study = Desk::with_method("python", code, "");
     study.write("helpers/__init__.py", "");
     study.write("helpers/late.py", "K = 1");
-    assert_says(study.survmc(RUN, 2), "late.py changed while the study ran");
+    assert_says(study.expect(RUN, 2), "late.py changed while the study ran");
 }
 
 #[test]
 #[ignore = "needs Rscript"]
 fn a_study_may_depend_on_its_own_folder() {
     let code = format!("k <- readLines('data/k.txt')\n{GIVES_K}");
-    let study = Study::new("r", &code, "depends = ['.']");
+    let study = Desk::with_method("r", &code, "depends = ['.']");
     study.write("data/k.txt", "1\n");
-    study.survmc("run study.toml", 0);
+    study.expect("run study.toml", 0);
     study.write("slurm-7.out", "a log");
     study.edit("study.toml", "replications = 24", "replications = 30");
-    assert_says(study.survmc("run study.toml", 0), "reused 24");
+    assert_says(study.expect("run study.toml", 0), "reused 24");
     assert_stale_after_edit(&study, "data/k.txt", ". changed");
 }

@@ -4,9 +4,7 @@ use survmc::survmc_core::Status;
 
 use super::*;
 
-const RUN: &str = "run study.toml --out out --threads 1";
-
-fn statuses(study: &Study) -> Vec<String> {
+fn statuses(study: &Desk) -> Vec<String> {
     cells(&study.table("out/fits"), "status")
 }
 
@@ -19,8 +17,8 @@ fit <- function(data) {
   if (calls == 9) if (data$x[1] > 0) tools::pskill(Sys.getpid(), 9) else double(2^50)
   list(parameter = 'a', estimate = 1)
 }";
-    let study = Study::new("r", code, "");
-    study.survmc(RUN, 0);
+    let study = Desk::with_method("r", code, "");
+    study.expect(RUN, 0);
     assert_eq!(statuses(&study), ["converged"; 24]);
 }
 
@@ -31,16 +29,16 @@ fn a_fit_that_crashes_twice_can_be_made_again() {
   if (file.exists('tight') && data$x[1] > 1) tools::pskill(Sys.getpid(), 9)
   list(parameter = 'a', estimate = 1)
 }";
-    let study = Study::new("r", code, "");
+    let study = Desk::with_method("r", code, "");
     study.write("tight", "");
-    assert_says(study.survmc(RUN, 0), "crashed");
+    assert_says(study.expect(RUN, 0), "crashed");
     assert!(statuses(&study).contains(&"crashed".into()));
     assert_says(
         cells(&study.table("out/fits"), "message").concat(),
         "memory",
     );
     fs::remove_file(study.path("tight")).unwrap();
-    study.survmc(&format!("{RUN} --retry-timeouts"), 0);
+    study.expect(&format!("{RUN} --retry-timeouts"), 0);
     assert_eq!(statuses(&study), ["converged"; 24]);
 }
 
@@ -52,7 +50,10 @@ fn workers_run_under_a_wrapper_that_closes_their_descriptors() {
     for (kind, code, program) in [("r", r, "Rscript"), ("python", python, "python3")] {
         let wrapper =
             format!(r#"interpreter = ['sh', '-c', 'exec 3<&- 4>&-; {program} "$@"', 'sh']"#);
-        let fit = Study::new(kind, code, &wrapper).fits().remove(0).unwrap();
+        let fit = Desk::with_method(kind, code, &wrapper)
+            .fits()
+            .remove(0)
+            .unwrap();
         assert_eq!(fit.status, Status::Converged, "{}", fit.message);
     }
 }
@@ -65,7 +66,9 @@ def double(x): return 2 * x
 def fit(data):
     with multiprocessing.get_context('spawn').Pool(1) as pool:
         return {'parameter': 'a', 'estimate': pool.map(double, [21])[0]}";
-    let fit = Study::new("python", code, "timeout = 60").fits().remove(0);
+    let fit = Desk::with_method("python", code, "timeout = 60")
+        .fits()
+        .remove(0);
     assert_eq!(fit.unwrap().estimates[0].estimate, 42.0);
 }
 
@@ -79,7 +82,7 @@ fn forked_children_draw_apart_and_repeat() {
   draws <- unlist(parallel::mclapply(1:2, draw, mc.cores = 2))
   list(parameter = c('a', 'b', 'c'), estimate = c(draws, unlist(alone)))
 }";
-        let study = Study::new("r", &format!("{head}\n{code}"), "");
+        let study = Desk::with_method("r", &format!("{head}\n{code}"), "");
         let [forwards, backwards] = [[1, 2], [2, 1]].map(|order| {
             let plan = study.plan().unwrap();
             let (scenario, analysis) = plan.analyses().next().unwrap();

@@ -104,7 +104,7 @@ fn trouble_costs_one_fit_and_the_next_goes_on() {
             let keys = format!("kind = '{kind}'\nfile = 'own.{kind}'\ntimeout = {timeout}");
             format!("[methods.{act}]\n{keys}\nsettings.act = '{act}'\n")
         });
-        let study = Study::new(kind, code, "");
+        let study = Desk::with_method(kind, code, "");
         study.write("study.toml", &format!("{STUDY}{}", tables.concat()));
         for (fit, (act, status, message)) in study.fits().into_iter().zip(cases) {
             let fit = fit.unwrap_or_else(|error| panic!("{kind} {act}: {error}"));
@@ -125,7 +125,7 @@ fn trouble_costs_one_fit_and_the_next_goes_on() {
 #[ignore = "needs Rscript, and python3 with pandas"]
 fn a_wrong_shape_or_a_missing_piece_stops_the_study() {
     for (kind, code) in MOODY {
-        let study = Study::new(kind, code, &acts(&["column", "number", "package"]));
+        let study = Desk::with_method(kind, code, &acts(&["column", "number", "package"]));
         let faults = [
             "no column `estimate`",
             "expected a data frame",
@@ -136,17 +136,17 @@ fn a_wrong_shape_or_a_missing_piece_stops_the_study() {
             assert_eq!(error.exit, Exit::BadInput);
             assert_says(error, fault);
         }
-        let said = Study::new(kind, code, "function = 'fitt'").survmc("run study.toml", 2);
+        let said = Desk::with_method(kind, code, "function = 'fitt'").expect("run study.toml", 2);
         assert_says(said, "no such function");
-        let said = Study::new(kind, "x = 1\n)", "").survmc("run study.toml", 2);
+        let said = Desk::with_method(kind, "x = 1\n)", "").expect("run study.toml", 2);
         assert_says(said, if kind == "r" { "own.r:2:1" } else { "line 2" });
     }
 }
 
 #[test]
 fn a_missing_interpreter_stops_the_run_with_its_name() {
-    let study = Study::new("r", "", "interpreter = 'bin/absent-R'");
-    let said = study.survmc("run study.toml", 4);
+    let study = Desk::with_method("r", "", "interpreter = 'bin/absent-R'");
+    let said = study.expect("run study.toml", 4);
     assert_says(&said, "`bin/absent-R` ended with exit status 127");
     assert_says(&said, "SURVMC_RSCRIPT");
 }
@@ -154,9 +154,9 @@ fn a_missing_interpreter_stops_the_run_with_its_name() {
 #[test]
 #[ignore = "needs Rscript"]
 fn a_method_that_always_fails_stops_the_run_with_its_message() {
-    let study = Study::new("r", MOODY_R, "settings.act = 'error'");
+    let study = Desk::with_method("r", MOODY_R, "settings.act = 'error'");
     assert_says(
-        study.survmc("run study.toml --replications 1000000", 2),
+        study.expect("run study.toml --replications 1000000", 2),
         "out of luck",
     );
 }
@@ -168,8 +168,8 @@ fn a_failed_fit_keeps_its_rows() {
   if (data$x[1] > 0) stop('positive')
   list(parameter = 'beta.x', estimate = data$x[1])
 }";
-    let study = Study::new("r", code, "");
-    study.survmc("run study.toml --out out", 0);
+    let study = Desk::with_method("r", code, "");
+    study.expect("run study.toml --out out", 0);
     let statuses = cells(&study.table("out/fits"), "status");
     assert!(statuses.contains(&"failed".into()) && statuses.contains(&"converged".into()));
     assert_eq!(cells(&study.table("out/estimates"), "status"), statuses);
@@ -179,12 +179,12 @@ fn a_failed_fit_keeps_its_rows() {
 #[ignore = "needs Rscript, and python3 with pandas"]
 fn replay_shows_output_and_traceback() {
     for (kind, code) in MOODY {
-        let study = Study::new(kind, code, &acts(&["print", "error"]));
+        let study = Desk::with_method(kind, code, &acts(&["print", "error"]));
         assert_says(
-            study.survmc("replay study.toml --method own:act=print", 0),
+            study.expect("replay study.toml --method own:act=print", 0),
             "hello child",
         );
-        let said = study.survmc("replay study.toml --method own:act=error", 0);
+        let said = study.expect("replay study.toml --method own:act=error", 0);
         assert_says(&said, "Traceback");
         assert_says(
             &said,
@@ -210,16 +210,16 @@ fn a_design_that_fails_stops_the_study() {
         ),
     ] {
         let code = format!("generate <- function() {body}\nfit <- function(data) NULL");
-        let study = Study::new("r", &code, "");
+        let study = Desk::with_method("r", &code, "");
         let design = STUDY.split_once("[design]").unwrap().1;
         study.edit("study.toml", design, "\nkind = 'r'\nfile = 'own.r'\n");
-        assert_says(study.survmc("run study.toml", 2), fault);
+        assert_says(study.expect("run study.toml", 2), fault);
     }
 }
 
 /// A study whose method is this shell script, which starts by saying that it is ready.
-fn shell_study(script: &str) -> Study {
-    let study = Study::empty();
+fn shell_study(script: &str) -> Desk {
+    let study = Desk::empty();
     let ready = r"printf 'SMC1\10\0\0\0\0\0\0\0ready\0001\0' >&4";
     study.write("own.sh", &format!("{ready}\n{script}"));
     let method = "[methods.own]\nkind = 'command'\ncommand = ['sh', 'own.sh']";
@@ -245,7 +245,7 @@ fn a_command_speaks_the_protocol_or_is_told_how_it_broke_it() {
 }
 
 /// Waits for a worker to write `name`.
-fn await_file(study: &Study, name: &str) -> String {
+fn await_file(study: &Desk, name: &str) -> String {
     let deadline = Instant::now() + Duration::from_secs(120);
     loop {
         match fs::read_to_string(study.path(name)) {
@@ -269,7 +269,7 @@ fn a_signal_to_the_whole_job_is_not_a_failed_fit() {
 }
 
 /// The worker and its child hold the pipe `alive` open, so it ends only when both have.
-fn assert_dies_with_survmc(study: &Study) {
+fn assert_dies_with_survmc(study: &Desk) {
     assert!(
         Command::new("mkfifo")
             .arg(study.path("alive"))
@@ -309,8 +309,8 @@ def fit(data):
     alive = open('alive', 'w')
     os.fork() and print(tempfile.gettempdir(), file=open('scratch', 'w'), flush=True)
     time.sleep(100)";
-    assert_dies_with_survmc(&Study::new("r", r, ""));
-    assert_dies_with_survmc(&Study::new("python", python, ""));
+    assert_dies_with_survmc(&Desk::with_method("r", r, ""));
+    assert_dies_with_survmc(&Desk::with_method("python", python, ""));
 }
 
 #[test]
@@ -320,7 +320,7 @@ fn a_design_key_that_reaches_no_argument_is_refused() {
         ("r", "generate <- function(n, effect = 0) data.frame(y = 1)"),
         ("python", "def generate(n, effect=0): pass"),
     ] {
-        let study = Study::new(kind, code, "");
+        let study = Desk::with_method(kind, code, "");
         let design = STUDY.split_once("[design]").unwrap().1;
         let own = format!("\nkind = '{kind}'\nfile = 'own.{kind}'\nn = 5\nefect = 1\n");
         study.edit("study.toml", design, &own);

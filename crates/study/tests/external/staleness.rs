@@ -2,13 +2,11 @@
 
 use super::*;
 
-const RUN: &str = "run study.toml --out out --threads 1";
-
 #[test]
 fn scripts_and_depends_count_by_their_contents() {
-    let fingerprint = |study: &Study| study.plan().unwrap().scenarios[0].analyses[0].clone();
+    let fingerprint = |study: &Desk| study.plan().unwrap().scenarios[0].analyses[0].clone();
     let make = || {
-        let study = Study::new("r", "fit <- 1", "depends = ['lib']\nsettings.k = 1");
+        let study = Desk::with_method("r", "fit <- 1", "depends = ['lib']\nsettings.k = 1");
         study.write("lib/deep/helper.R", "1");
         study
     };
@@ -36,22 +34,22 @@ fn scripts_and_depends_count_by_their_contents() {
 }
 
 /// Changes the 1 in `file`, which the estimate is, and checks the way on from there.
-pub(super) fn assert_stale_after_edit(study: &Study, file: &str, named: &str) {
+pub(super) fn assert_stale_after_edit(study: &Desk, file: &str, named: &str) {
     let greatest = || {
         cells(&study.table("out/estimates"), "estimate")
             .into_iter()
             .max()
     };
-    study.survmc(RUN, 0);
-    study.survmc(RUN, 0);
+    study.expect(RUN, 0);
+    study.expect(RUN, 0);
     assert_eq!(greatest().unwrap(), "1");
     study.edit(file, "1", "2");
-    assert_says(study.survmc(RUN, 2), named);
+    assert_says(study.expect(RUN, 2), named);
     assert_says(
-        study.survmc(&format!("{RUN} --replications 48 --shard 2/2"), 2),
+        study.expect(&format!("{RUN} --replications 48 --shard 2/2"), 2),
         named,
     );
-    study.survmc(&format!("{RUN} --redo own"), 0);
+    study.expect(&format!("{RUN} --redo own"), 0);
     assert_eq!(greatest().unwrap(), "2");
 }
 
@@ -59,20 +57,20 @@ pub(super) fn assert_stale_after_edit(study: &Study, file: &str, named: &str) {
 #[ignore = "needs Rscript"]
 fn an_edited_script_is_a_changed_method() {
     let code = "fit <- function(data) list(parameter = 'a', estimate = 1)";
-    assert_stale_after_edit(&Study::new("r", code, ""), "own.r", "own.r");
+    assert_stale_after_edit(&Desk::with_method("r", code, ""), "own.r", "own.r");
 }
 
 #[test]
 #[ignore = "needs Rscript"]
 fn code_in_the_study_file_counts_as_a_script_does() {
-    let study = Study::empty();
+    let study = Desk::empty();
     let method = "[methods.own]\nkind = 'r'\ncode = 'fit <- function(data) list(parameter = \"a\", estimate = 1)'";
     study.write("study.toml", &format!("{STUDY}{method}"));
-    study.survmc(RUN, 0);
+    study.expect(RUN, 0);
     study.edit("study.toml", "estimate = 1", "estimate = 2");
-    assert_says(study.survmc(RUN, 2), "--redo own");
+    assert_says(study.expect(RUN, 2), "--redo own");
     study.edit("study.toml", "code =", "file = 'own.r'\ncode =");
-    assert_says(study.survmc(RUN, 2), "not both");
+    assert_says(study.expect(RUN, 2), "not both");
 }
 
 #[test]
@@ -80,7 +78,7 @@ fn code_in_the_study_file_counts_as_a_script_does() {
 fn a_file_that_r_sources_counts_though_it_is_not_declared() {
     let code =
         "source('more/value.R')\nfit <- function(data) list(parameter = 'a', estimate = value)";
-    let study = Study::new("r", code, "");
+    let study = Desk::with_method("r", code, "");
     study.write("more/value.R", "value <- 1");
     assert_stale_after_edit(&study, "more/value.R", "file more/value.R has changed");
 }
@@ -92,7 +90,7 @@ fn a_module_that_only_some_replications_load_counts() {
     if data.x[0] < 1: return {'parameter': 'a', 'estimate': 0}
     import rare.inner
     return {'parameter': 'a', 'estimate': rare.inner.VALUE}";
-    let study = Study::new("python", code, "");
+    let study = Desk::with_method("python", code, "");
     study.write("rare/__init__.py", "");
     study.write("rare/inner.py", "VALUE = 1");
     assert_stale_after_edit(&study, "rare/inner.py", "module rare has changed");
@@ -104,7 +102,7 @@ fn a_reinstalled_r_package_counts_wherever_the_function_finds_it() {
     let code = "fit <- function(data) {
   list(parameter = 'a', estimate = loadNamespace('tiny', lib.loc = 'library')$value)
 }";
-    let study = Study::new("r", code, "");
+    let study = Desk::with_method("r", code, "");
     study.write("tiny/DESCRIPTION", "Package: tiny\nVersion: 1.0\n");
     study.write("tiny/NAMESPACE", "");
     study.write("library/.keep", "");
@@ -119,10 +117,10 @@ fn a_reinstalled_r_package_counts_wherever_the_function_finds_it() {
         assert!(output.unwrap().status.success());
     };
     install(1);
-    study.survmc(RUN, 0);
-    study.survmc(RUN, 0);
+    study.expect(RUN, 0);
+    study.expect(RUN, 0);
     install(2);
-    assert_says(study.survmc(RUN, 2), "package tiny has changed");
+    assert_says(study.expect(RUN, 2), "package tiny has changed");
 }
 
 #[test]
@@ -132,11 +130,11 @@ fn another_interpreter_counts_and_reading_results_runs_none() {
 fit <- function(data) list(parameter = 'beta.x', estimate = data$x[1])";
     let check =
         "[[checks]]\nmethod = 'own'\nparameter = 'beta.x'\nmeasure = 'bias'\nwithin = [-9, 9]";
-    let study = Study::new("r", code, check);
-    study.survmc(RUN, 0);
+    let study = Desk::with_method("r", code, check);
+    study.expect(RUN, 0);
     fs::remove_file(study.path("log")).unwrap();
     for command in ["check out", "report out", "merge out", "status out"] {
-        study.survmc(command, 0);
+        study.expect(command, 0);
     }
     assert!(!study.path("log").exists());
 
@@ -145,13 +143,13 @@ assign('R.version.string', 'R version 9', baseenv())\n";
     study.write("site.R", profile);
     let interpreter = "interpreter = ['env', 'R_PROFILE=site.R', 'Rscript']\n[[checks]]";
     study.edit("study.toml", "[[checks]]", interpreter);
-    assert_says(study.survmc(RUN, 2), "and is now R version 9");
+    assert_says(study.expect(RUN, 2), "and is now R version 9");
 }
 
 #[test]
 #[ignore = "needs Rscript"]
 fn a_script_edited_during_a_run_reaches_no_worker() {
-    let study = Study::new("r", "fit <- function(data) 1", "");
+    let study = Desk::with_method("r", "fit <- function(data) 1", "");
     let plan = study.plan().unwrap();
     study.edit("own.r", "1", "2");
     assert_says(

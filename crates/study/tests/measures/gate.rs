@@ -2,7 +2,7 @@
 
 use predicates::{prelude::*, str::contains};
 
-use crate::{Folder, STUDY};
+use crate::{Desk, STUDY};
 
 pub const CHECK: &str = r#"
 [[checks]]
@@ -14,7 +14,7 @@ within = [0.9, 1]
 
 #[test]
 fn bands_set_the_exit_status_and_the_files() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     folder.run(STUDY, "r");
     folder
         .survmc("check r")
@@ -47,7 +47,7 @@ fn bands_set_the_exit_status_and_the_files() {
 
 #[test]
 fn an_incomplete_run_is_no_pass() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     folder.write("study.toml", &format!("{STUDY}{CHECK}"));
     folder.survmc("run study.toml --out r --shard 1/2");
     folder.survmc("check r --junit j.xml").code(3);
@@ -62,7 +62,7 @@ fn an_incomplete_run_is_no_pass() {
 
 #[test]
 fn a_baseline_names_what_moved() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     folder.run(&format!("{STUDY}[vary]\nsubjects = [60, 80]\n"), "before");
     folder
         .survmc("check before --save-baseline b.json")
@@ -104,7 +104,7 @@ fn a_baseline_names_what_moved() {
 
 #[test]
 fn run_time_is_compared_only_on_request() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     folder.run(STUDY, "r");
     folder.survmc("check r --save-baseline b.json").success();
     let mut baseline: serde_json::Value = serde_json::from_str(&folder.read("b.json")).unwrap();
@@ -119,7 +119,7 @@ fn run_time_is_compared_only_on_request() {
 
 #[test]
 fn a_baseline_file_of_the_first_release_opens_and_vouches_only_for_what_it_holds() {
-    let (folder, study) = (Folder::new(), include_str!("first-release/study.toml"));
+    let (folder, study) = (Desk::empty(), include_str!("first-release/study.toml"));
     let baseline = include_str!("first-release/baseline.json");
     folder.write("b.json", baseline).run(study, "r");
     let check = |options: &str| folder.survmc(&format!("check r --baseline b.json {options}"));
@@ -138,7 +138,7 @@ fn a_baseline_file_of_the_first_release_opens_and_vouches_only_for_what_it_holds
 
 #[test]
 fn results_of_a_study_file_that_has_changed_are_not_current() {
-    let (folder, study) = (Folder::new(), format!("{STUDY}{CHECK}"));
+    let (folder, study) = (Desk::empty(), format!("{STUDY}{CHECK}"));
     folder.run(&study, "r");
     folder.write("study.toml", &format!("# A remark.\n{study}\n"));
     folder.survmc("check r --junit j.xml").success();
@@ -157,7 +157,7 @@ fn results_of_a_study_file_that_has_changed_are_not_current() {
     folder.survmc("report r --as-run").success();
 
     folder.survmc("run study.toml --out r --redo-all").success();
-    let mut archives = folder.0.path().join("r/earlier").read_dir().unwrap();
+    let mut archives = folder.path("r/earlier").read_dir().unwrap();
     let archive = archives.next().unwrap().unwrap().path();
     for command in ["check", "report"] {
         let command = format!("{command} {}", archive.display());
@@ -171,7 +171,7 @@ fn results_of_a_study_file_that_has_changed_are_not_current() {
 #[test]
 #[ignore = "needs R"]
 fn results_of_a_script_that_has_changed_are_not_current() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     let script = "fit <- function(data) list(parameter = 'beta.x', estimate = 1)";
     let study = format!("{STUDY}[methods.own]\nkind = 'r'\nfile = 'own.R'\n{CHECK}");
     folder.write("own.R", script).run(&study, "r");

@@ -1,45 +1,18 @@
 //! `survmc summarise` and `survmc check`, as users run them.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod gate;
 mod outputs;
 
 use std::{collections::BTreeSet, env, fs, path::Path};
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
-use assert_cmd::{assert::Assert, cargo::cargo_bin_cmd};
+use common::Desk;
 use predicates::str::contains;
-use survmc::parquet::read_frame;
 use survmc_core::Frame;
-use tempfile::TempDir;
 
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn write(&self, name: &str, text: &str) -> &Self {
-        fs::write(self.0.path().join(name), text).unwrap();
-        self
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
-    fn survmc(&self, arguments: &str) -> Assert {
-        let mut command = cargo_bin_cmd!("survmc");
-        command
-            .current_dir(&self.0)
-            .args(arguments.split_whitespace())
-            .assert()
-    }
-
-    fn summary(&self, name: &str) -> Frame {
-        read_frame(&self.0.path().join(name)).unwrap()
-    }
-
+impl Desk {
     /// Summarises the table `e.csv`.
     fn summarise(&self, table: &str, options: &str) -> Frame {
         self.write("e.csv", table);
@@ -47,7 +20,7 @@ impl Folder {
             "summarise e.csv --estimate b --out s.parquet {options}"
         ))
         .success();
-        self.summary("s.parquet")
+        self.frame("s.parquet")
     }
 
     /// Runs `study` into the folder `out`.
@@ -79,7 +52,7 @@ fn value(summary: &Frame, measure: &str) -> f64 {
 fn misim_gives_the_table_of_rsimsum() {
     let data = env::var_os("SURVMC_DATA").expect("SURVMC_DATA names the folder of reference data");
     let table = fs::read_to_string(Path::new(&data).join("misim.csv")).unwrap();
-    let summary = Folder::new().summarise(
+    let summary = Desk::empty().summarise(
         &table,
         "--se se --truth 0.5 --method method --replication dataset",
     );
@@ -151,7 +124,7 @@ fn gaps_and_unequal_counts_are_paired_by_replication() {
     let table = "size,rep,m,b,se\n20,r1,new,9,1\n\
         10,r3,new,4,1\n10,r1,old,1,1\n10,r2,old,NA,\n10,r4,new,6,\n10,r3,old,3,1\n\
         10,r4,old,7,1\n10,r2,new,50,1\n";
-    let folder = Folder::new();
+    let folder = Desk::empty();
     let options = "--se se --truth -2 --null -.5 --method m --by size";
     let summary = folder.summarise(
         table,
@@ -195,7 +168,7 @@ fn gaps_and_unequal_counts_are_paired_by_replication() {
 fn intervals_are_normal_t_or_as_given() {
     let table =
         "b,se,df,low,high,theta\n2.2,1,5,0.5,3,1\n3,1,5,1,4,0\n0,1,1e9,-1,1,1\n1,1,5,-1,5,1\n";
-    let folder = Folder::new();
+    let folder = Desk::empty();
     let normal = folder.summarise(table, "--se se --truth 0");
     assert_eq!(
         [value(&normal, "coverage"), value(&normal, "power")],
@@ -224,7 +197,7 @@ fn intervals_are_normal_t_or_as_given() {
 
 #[test]
 fn a_bad_table_is_refused_with_its_row() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     folder.write("e.csv", "rep,b,se,method\n1,1,1,a\n1,2,-1,\n");
     for (options, message) in [
         ("--se se", "in row 2, `se` is -1"),
@@ -246,7 +219,7 @@ fn a_bad_table_is_refused_with_its_row() {
 
 #[test]
 fn tests_may_be_one_sided_of_any_size_and_without_an_estimate() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     let table = "b,se,low,high\n-1.7,1,-3.7,0.3\n-2,1,-4,-0.1\n-1.5,1,-3.5,0.5\n2.5,1,0.5,4.5\n";
     for (options, power) in [
         ("--se se", 0.5),
@@ -285,7 +258,7 @@ formula = "x + w"
 
 #[test]
 fn a_resampled_study_is_the_same_on_any_number_of_threads() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     let study = STUDY.replace("400", "12")
         + "resampling = { kind = 'bootstrap', samples = 39 }\n\
            [methods.permuted]\nkind = 'cox'\n\
@@ -297,7 +270,7 @@ fn a_resampled_study_is_the_same_on_any_number_of_threads() {
                 "run study.toml --out r{threads} --threads {threads}"
             ))
             .success();
-        folder.summary(&format!("r{threads}/summary.parquet"))
+        folder.frame(&format!("r{threads}/summary.parquet"))
     });
     assert_eq!(format!("{one:?}"), format!("{three:?}"));
     let [plain, bootstrap] = ["adjusted", "<b>a_1 & 50%</b>"].map(|method| {
@@ -321,14 +294,14 @@ fn a_resampled_study_is_the_same_on_any_number_of_threads() {
 
 #[test]
 fn a_run_and_a_summary_of_its_estimates_agree() {
-    let folder = Folder::new();
+    let folder = Desk::empty();
     folder.run(&format!("{STUDY}[vary]\nsubjects = [5, 30]\n"), "r");
     let arguments = "summarise r/estimates.parquet --estimate estimate --se se --lower lower --upper upper \
         --p-value p_value --status status --truth truth --method method --by subjects,parameter \
         --replication replication --out s.parquet";
     folder.survmc(arguments).success();
     let [ours, theirs] = ["r/summary.parquet", "s.parquet"].map(|name| {
-        let summary = folder.summary(name);
+        let summary = folder.frame(name);
         let cells = |row: usize| {
             summary
                 .columns

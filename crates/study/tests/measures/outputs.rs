@@ -7,12 +7,12 @@ use std::{
 
 use predicates::str::contains;
 
-use crate::{Folder, STUDY, gate::CHECK};
+use crate::{Desk, STUDY, gate::CHECK};
 
 const SUMMARISE: &str = "summarise d.csv --estimate x --truth 0";
 
-fn project() -> Folder {
-    let folder = Folder::new();
+fn project() -> Desk {
+    let folder = Desk::empty();
     folder.run(&format!("{STUDY}{CHECK}"), "r");
     for command in [
         "check r --save-baseline b.json",
@@ -27,7 +27,7 @@ fn project() -> Folder {
 #[test]
 fn no_output_replaces_a_study_a_baseline_or_a_result_by_any_path() {
     let folder = project();
-    let root = folder.0.path();
+    let root = folder.folder();
     folder.write("other-study.txt", STUDY);
     for (command, ending) in [
         ("check r --junit", "xml"),
@@ -60,7 +60,7 @@ fn no_output_replaces_a_study_a_baseline_or_a_result_by_any_path() {
 #[test]
 fn no_output_replaces_an_input_or_another_output() {
     let folder = project();
-    let root = folder.0.path();
+    let root = folder.folder();
     fs::hard_link(root.join("d.csv"), root.join("twin.csv")).unwrap();
     for (command, reason) in [
         ("check r --baseline b.json --junit ./b.json", "reads it"),
@@ -100,7 +100,7 @@ fn a_replaced_file_keeps_its_mode() {
         ),
         ("b.json", 0o666, "check r --keep 30 --save-baseline b.json"),
     ] {
-        let (path, before) = (folder.0.path().join(name), folder.read(name));
+        let (path, before) = (folder.path(name), folder.read(name));
         fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
         folder.survmc(command).success();
         assert_ne!(folder.read(name), before);

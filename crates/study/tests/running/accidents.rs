@@ -127,7 +127,7 @@ fn fits_that_two_processes_both_made_count_once() {
 fn kills_at_random_moments_lose_and_double_nothing() {
     let kills = std::env::var("SURVMC_KILLS").map_or(10, |count| count.parse().unwrap());
     let desk = Desk::new(STUDY);
-    desk.edit("[5, 60]", "[5, 300]");
+    desk.edit_study("[5, 60]", "[5, 300]");
     let mut random = StdRng::seed_from_u64(1);
     let (mut replications, mut killed, mut saved, mut gains) = (1500, 0, 0, 0);
     while killed < kills {

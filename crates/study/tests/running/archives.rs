@@ -79,7 +79,7 @@ fn a_report_never_outlasts_its_tables() {
     fs::write(desk.path("out/report/notes.txt"), "mine").unwrap();
     desk.run(0, "");
     assert!(has_report("out"));
-    desk.edit("beta.x = 0.7", "beta.x = 2");
+    desk.edit_study("beta.x = 0.7", "beta.x = 2");
     desk.run(0, "--redo-all");
     assert!(!has_report("out") && has_report(&only_archive(&desk)));
     assert_eq!(fs::read_dir(desk.path("out/report")).unwrap().count(), 1);
@@ -109,7 +109,7 @@ fn a_changed_helper_of_the_design_calls_for_redoing_everything() {
         .says("horizon.R")
         .says("--redo-all");
     // No stored fit is of these methods, but the data's diagnostics are stored.
-    desk.edit("[methods.", "[methods.new-");
+    desk.edit_study("[methods.", "[methods.new-");
     desk.run(2, "").says("--redo-all");
     desk.run(0, "--redo-all");
     desk.assert_as_one_run("");

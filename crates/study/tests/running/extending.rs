@@ -11,18 +11,18 @@ fn only_what_is_new_is_computed() {
     let desk = Desk::new(STUDY);
     desk.run(0, "").says("Computed 200 fits and reused 0");
     desk.run(0, "").says("Computed 0 fits and reused 200");
-    desk.edit("replications = 50", "replications = 80");
+    desk.edit_study("replications = 50", "replications = 80");
     desk.run(0, "").says("Computed 120 fits and reused 200");
-    desk.edit("[5, 60]", "[20, 5, 60]");
+    desk.edit_study("[5, 60]", "[20, 5, 60]");
     desk.run(0, "").says("Computed 160 fits and reused 320");
-    desk.edit(
+    desk.edit_study(
         "[methods.efron]",
         "[methods.new]\nkind = 'cox'\n[methods.efron]",
     );
     desk.run(0, "").says("Computed 240 fits and reused 480");
-    desk.edit("[vary]", "[vary]\nbeta.x = [0, 0.7]");
+    desk.edit_study("[vary]", "[vary]\nbeta.x = [0, 0.7]");
     desk.run(0, "").says("Computed 720 fits and reused 720");
-    desk.edit("[methods.new]", "[methods.new]\ntruth.beta.x = 2");
+    desk.edit_study("[methods.new]", "[methods.new]\ntruth.beta.x = 2");
     desk.run(0, "").says("Computed 0 fits");
     desk.assert_as_one_run("");
     assert!(!desk.path("out/earlier").exists());
@@ -33,7 +33,7 @@ fn asking_for_less_deletes_nothing() {
     let desk = Desk::new(STUDY);
     desk.run(0, "");
     desk.expect(0, "run study.toml --out whole");
-    desk.edit("[5, 60]", "[60]");
+    desk.edit_study("[5, 60]", "[60]");
     desk.run(0, "--replications 20")
         .says("Computed 0 fits and reused 40");
     desk.assert_as_one_run("--replications 20");
@@ -45,7 +45,7 @@ fn asking_for_less_deletes_nothing() {
     let kept = kept.unwrap().path().to_str().unwrap().to_owned();
     desk.assert_same_tables(&kept, "whole");
     assert_eq!(desk.results(&kept).summaries().unwrap().len(), 2);
-    desk.edit("[60]", "[5, 60]");
+    desk.edit_study("[60]", "[5, 60]");
     desk.run(0, "").says("Computed 0 fits and reused 200");
 }
 
@@ -86,7 +86,7 @@ fn a_change_is_named_and_never_mixed() {
         desk.run(0, "");
         let manifest = || fs::read(desk.path("out/manifest.json")).unwrap();
         let before = manifest();
-        desk.edit(old, new);
+        desk.edit_study(old, new);
         desk.run(2, "").says(cause).says(remedy).says("--out");
         desk.run(2, "--shard 1/2").says(cause);
         assert_eq!(manifest(), before);
@@ -125,9 +125,9 @@ fn files_that_survmc_did_not_write_are_not_replaced() {
 
 fn precise_study() -> Desk {
     let desk = Desk::new(STUDY);
-    desk.edit("replications = 50", "replications = 900");
+    desk.edit_study("replications = 50", "replications = 900");
     let precision = "[precision]\nmin_replications = 50\nmcse.bias = 0.01";
-    desk.edit("[5, 60]", &format!("[10, 80, 2000]\n{precision}"));
+    desk.edit_study("[5, 60]", &format!("[10, 80, 2000]\n{precision}"));
     desk
 }
 
@@ -187,11 +187,11 @@ fn a_method_that_comes_back_after_its_module_changed_is_stale() {
     fs::write(desk.path("own.py"), script).unwrap();
     fs::write(desk.path("helper.py"), "A = 1.0").unwrap();
     desk.run(0, "");
-    desk.edit(own, "# own");
+    desk.edit_study(own, "# own");
     desk.run(0, "");
 
     fs::write(desk.path("helper.py"), "A = 22.0").unwrap();
-    desk.edit("# own", own);
+    desk.edit_study("# own", own);
     desk.run(2, "").says("helper").says("--redo own");
     desk.run(2, "--shard 2/2").says("--redo own");
     desk.run(0, "--redo own").says("Computed 100 fits");

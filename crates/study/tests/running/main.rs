@@ -3,6 +3,8 @@
 
 mod accidents;
 mod archives;
+#[path = "../common/mod.rs"]
+mod common;
 mod extending;
 mod format;
 mod same_bits;
@@ -12,12 +14,9 @@ mod sizes;
 mod solving;
 mod truths;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, path::PathBuf, process::Command};
 
+use common::Desk;
 use survmc::tables::Results;
 
 /// Four fits a replication.
@@ -45,31 +44,10 @@ kind = "cox"
 ties = "breslow"
 "#;
 
-/// A working folder with `study.toml` in it.
-struct Desk(tempfile::TempDir);
-
 impl Desk {
-    fn new(study: &str) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        fs::write(desk.path("study.toml"), study).unwrap();
-        desk
-    }
-
-    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn edit(&self, old: &str, new: &str) {
-        let text = fs::read_to_string(self.path("study.toml")).unwrap();
-        assert!(text.contains(old), "{old}");
-        fs::write(self.path("study.toml"), text.replace(old, new)).unwrap();
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_survmc"));
-        command.args(shlex::split(arguments).unwrap());
-        command.current_dir(self.0.path());
-        command
+    #[track_caller]
+    fn edit_study(&self, old: &str, new: &str) {
+        self.edit("study.toml", old, new);
     }
 
     /// Checks the exit status, and returns all that was printed.
@@ -127,10 +105,7 @@ impl Desk {
 
 #[track_caller]
 fn finish(status: i32, command: &mut Command) -> Printed {
-    let output = command.output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_eq!(output.status.code(), Some(status), "{command:?}\n{text}");
-    Printed(text)
+    Printed(common::printed(status, command))
 }
 
 struct Printed(String);

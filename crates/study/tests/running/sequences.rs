@@ -102,7 +102,7 @@ impl Walk {
         let which = self.random.random_range(0..choices + 2) % choices;
         if let Some(spellings) = EDITS.get(which) {
             let (old, new) = (self.edits[which], (self.edits[which] + 1) % spellings.len());
-            self.desk.edit(spellings[old], spellings[new]);
+            self.desk.edit_study(spellings[old], spellings[new]);
             self.edits[which] = new;
         } else {
             self.helpers[which - EDITS.len()] ^= 3;

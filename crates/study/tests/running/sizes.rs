@@ -28,12 +28,12 @@ fn a_billion_replications_need_no_memory_until_they_are_made() {
 #[test]
 fn a_scenario_with_no_target_stops_at_the_least_number() {
     let desk = Desk::new(STUDY);
-    desk.edit("replications = 50", "replications = 5000");
-    desk.edit(
+    desk.edit_study("replications = 50", "replications = 5000");
+    desk.edit_study(
         "[5, 60]",
         "[40, 60]\n[precision]\nmin_replications = 20\nmcse.bias = 0.02\nmethods = ['other']",
     );
-    desk.edit("[methods.other]", "[methods.other]\nwhere.subjects = 40");
+    desk.edit_study("[methods.other]", "[methods.other]\nwhere.subjects = 40");
     desk.run(0, "")
         .says("No target of [precision] applies to scenarios 2.");
     let results = desk.results("out");

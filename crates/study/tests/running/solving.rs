@@ -54,7 +54,7 @@ fn the_answer_has_the_power_asked_for_on_other_data_and_comes_with_its_size() {
     assert!((122.0..=142.0).contains(&value), "{value}");
     assert!((0.025..0.075).contains(&size), "{size}");
 
-    desk.edit("subjects = 100", &format!("subjects = {value}"));
+    desk.edit_study("subjects = 100", &format!("subjects = {value}"));
     desk.expect(
         0,
         "run study.toml --out direct --seed 2 --replications 4000",
@@ -67,9 +67,9 @@ fn the_answer_has_the_power_asked_for_on_other_data_and_comes_with_its_size() {
 #[test]
 fn a_search_repeats_exactly_and_resumes_and_its_folder_is_an_ordinary_one() {
     let desk = Desk::new(TRIAL);
-    desk.edit("replications = 1000", "replications = 300");
+    desk.edit_study("replications = 1000", "replications = 300");
     // The first round then takes far longer than the time limit below.
-    desk.edit("[20, 400]", "[20, 40000]");
+    desk.edit_study("[20, 400]", "[20, 40000]");
     desk.expect(0, "solve study.toml --out plain --threads 1");
     solve(&desk, 3, "--max-time 1ms").says("The same command resumes");
     desk.expect(3, "status out")
@@ -86,7 +86,7 @@ fn a_search_repeats_exactly_and_resumes_and_its_folder_is_an_ordinary_one() {
         .says("subjects = 20");
     assert!(solve(&desk, 0, "--replications 400").number_after("and reused") > 2000);
 
-    desk.edit(
+    desk.edit_study(
         "kind = \"cox\"\n\n[solve]",
         "kind = 'cox'\nties = 'breslow'\n[solve]",
     );
@@ -98,11 +98,11 @@ fn a_search_repeats_exactly_and_resumes_and_its_folder_is_an_ordinary_one() {
 #[test]
 fn each_scenario_and_method_has_its_row_and_a_target_out_of_reach_is_said_to_be() {
     let desk = Desk::new(TRIAL);
-    desk.edit("replications = 1000", "replications = 100");
-    desk.edit("[20, 400]", "[60, 200]");
+    desk.edit_study("replications = 1000", "replications = 100");
+    desk.edit_study("[20, 400]", "[60, 200]");
     let more =
         "[vary]\nbeta.arm = [-0.05, -0.5, -2]\n[methods.some]\nkind = 'cox'\nwhere.beta.arm = -0.5";
-    desk.edit("[solve]", &format!("{more}\n[solve]"));
+    desk.edit_study("[solve]", &format!("{more}\n[solve]"));
     solve(&desk, 0, "")
         .says("out of reach")
         .says("met in the whole range");
@@ -141,7 +141,7 @@ fn a_question_that_cannot_be_answered_is_refused_with_its_cause() {
         ("[solve]", "[methods.solve]", "no [solve] table"),
     ] {
         let desk = Desk::new(TRIAL);
-        desk.edit(right, wrong);
+        desk.edit_study(right, wrong);
         solve(&desk, 2, "").says(cause);
         assert!(!desk.path("out").exists());
     }

@@ -259,7 +259,7 @@ fn a_watcher_can_stop_a_run_and_loses_no_fit() {
 #[test]
 fn a_method_that_would_estimate_nothing_is_refused_before_anything_is_written() {
     let desk = Desk::new(STUDY);
-    desk.edit("[methods.other]", "[methods.other]\nformula = '~ 1'");
+    desk.edit_study("[methods.other]", "[methods.other]\nformula = '~ 1'");
     desk.run(2, "").says("`other` would estimate nothing");
     desk.expect(2, "plan study.toml --pilot 0s")
         .says("`other` would estimate nothing");

@@ -1,18 +1,21 @@
-//! `survmc report`, and the files that it writes as a browser and LaTeX see them.
+//! `survmc report`, and what it puts in its tables and figures.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod formats;
 
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::{Command, Output},
 };
 
+use common::Desk;
 use survmc::{
     report::{self, Input, Origin},
     summary::{Row, ScenarioSummary, Series, Settings, summarise},
     survmc_core::{Status, numerics::stream::Stream},
     tables::Results,
 };
-use tempfile::TempDir;
 
 const MARKUP: &str = "<b>a_1 & 50%</b>";
 
@@ -47,46 +50,28 @@ kind = "cox"
 ties = "breslow"
 "#;
 
-fn survmc(folder: &Path, arguments: &[&str]) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_survmc"));
-    command
-        .current_dir(folder)
-        .args(arguments)
-        .output()
-        .unwrap()
-}
-
-fn succeeded(output: Output) -> String {
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "{text}");
-    text
-}
-
 /// A folder with `study` run and reported in `out`.
-fn reported(study: &str) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("my study.toml"), study).unwrap();
-    succeeded(survmc(
-        folder.path(),
-        &["run", "my study.toml", "--out", "out", "--seed", "8"],
-    ));
-    succeeded(survmc(folder.path(), &["report", "out"]));
+fn reported(study: &str) -> Desk {
+    let folder = Desk::empty();
+    folder.write("my study.toml", study);
+    folder.printed(0, "run 'my study.toml' --out out --seed 8");
+    folder.printed(0, "report out");
     folder
 }
 
-fn read(folder: &TempDir, name: &str) -> String {
-    fs::read_to_string(folder.path().join("out").join(name)).unwrap()
+fn read(folder: &Desk, name: &str) -> String {
+    folder.read(&format!("out/{name}"))
 }
 
-fn files(folder: &TempDir, extension: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder.path().join("out/report")).unwrap();
+fn files(folder: &Desk, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder.path("out/report")).unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|end| end == extension));
     assert!(!paths.is_empty());
     paths
 }
 
-fn csv_column(folder: &TempDir, table: &str, column: &str) -> Vec<String> {
+fn csv_column(folder: &Desk, table: &str, column: &str) -> Vec<String> {
     let text = read(folder, &format!("report/{table}.csv"));
     let mut reader = csv::Reader::from_reader(text.as_bytes());
     let at = reader
@@ -103,7 +88,7 @@ fn csv_column(folder: &TempDir, table: &str, column: &str) -> Vec<String> {
 
 /// The report of 150 scenarios and 8 methods from another program, whose drawn scenarios have
 /// `replications`.
-fn large_report(parameters: &[&str], replications: u32) -> TempDir {
+fn large_report(parameters: &[&str], replications: u32) -> Desk {
     let series = |scenario: u32, replications: u32| {
         let mut random = Stream::new(scenario.into());
         let mut all = Vec::new();
@@ -146,8 +131,8 @@ fn large_report(parameters: &[&str], replications: u32) -> TempDir {
         choices: &Default::default(),
         warnings: &[],
     };
-    let folder = tempfile::tempdir().unwrap();
-    let out = folder.path().join("out");
+    let folder = Desk::empty();
+    let out = folder.path("out");
     report::write(&input, |scenario| Ok(series(scenario, replications)), &out).unwrap();
     folder
 }
@@ -155,7 +140,7 @@ fn large_report(parameters: &[&str], replications: u32) -> TempDir {
 #[test]
 fn the_tables_hold_the_means_of_the_estimates() {
     let folder = reported(STUDY);
-    let results = Results::open(&folder.path().join("out")).unwrap();
+    let results = Results::open(&folder.path("out")).unwrap();
     let (mut bias, mut coverage) = (Vec::new(), Vec::new());
     for series in (1..=4).flat_map(|scenario| results.series(scenario).unwrap()) {
         if &*series.parameter == "beta.x" {
@@ -209,7 +194,7 @@ kind = "quadrature"
 vary.baseline = ["unspecified", "piecewise"]
 "#;
 
-fn names(folder: &TempDir) -> String {
+fn names(folder: &Desk) -> String {
     read(folder, "report/.written")
 }
 
@@ -257,12 +242,12 @@ fn the_main_tables_and_figures_follow_the_design() {
 #[test]
 fn the_study_file_picks_and_labels_with_no_new_run() {
     let folder = reported(TRIAL);
-    let report = |table: &str| {
-        let study = format!("{TRIAL}[report]\n{table}");
-        fs::write(folder.path().join("my study.toml"), study).unwrap();
-        survmc(folder.path(), &["report", "out"])
+    let report = |status, table: &str| {
+        folder.write("my study.toml", &format!("{TRIAL}[report]\n{table}"));
+        folder.printed(status, "report out")
     };
-    succeeded(report(
+    report(
+        0,
         r#"
         parameters = ["baseline.rates.1", "beta.arm"]
         methods = ["frailty"]
@@ -274,7 +259,7 @@ fn the_study_file_picks_and_labels_with_no_new_run() {
         clusters = "Centres"
         "censoring = none" = "Complete"
         "#,
-    ));
+    );
     assert!(names(&folder).contains("mae-against-censoring-baseline-rates-1.svg"));
     assert!(!names(&folder).contains("var-intercept") && !names(&folder).contains("wide-bias"));
     for file in [
@@ -293,65 +278,20 @@ fn the_study_file_picks_and_labels_with_no_new_run() {
         csv_column(&folder, "wide-mae-beta-arm", "censoring")[0],
         "none"
     );
-    succeeded(survmc(
-        folder.path(),
-        &["plan", "my study.toml", "--pilot", "0s"],
-    ));
+    folder.printed(0, "plan 'my study.toml' --pilot 0s");
 
     for (table, hint) in [
         ("methods = ['fixd']", "fixed"),
         ("labels.beta.arn = 'a'", "beta.arm"),
     ] {
-        let refused = report(table);
-        assert_eq!(refused.status.code(), Some(2));
-        assert!(
-            String::from_utf8_lossy(&refused.stderr).contains(hint),
-            "{table}"
-        );
+        assert!(report(2, table).contains(hint), "{table}");
     }
-}
-
-#[test]
-fn names_stay_text_in_every_format() {
-    let folder = reported(STUDY);
-    let page = read(&folder, "report.html");
-    assert!(page.contains("&lt;b&gt;a_1 &amp; 50%"));
-    for path in files(&folder, "svg")
-        .into_iter()
-        .chain([folder.path().join("out/report.html")])
-    {
-        let text = fs::read_to_string(&path).unwrap();
-        assert!(
-            ["<b>", "<i>", "<script"]
-                .iter()
-                .all(|tag| !text.contains(tag)),
-            "{path:?}"
-        );
-    }
-    assert_eq!(
-        csv_column(&folder, "bias-beta-x", "method")[..2],
-        [MARKUP, "'=1+1"]
-    );
-    for path in files(&folder, "csv") {
-        let mut reader = csv::Reader::from_path(&path).unwrap();
-        for record in reader.records() {
-            assert!(
-                !record
-                    .unwrap()
-                    .iter()
-                    .any(|cell| cell.starts_with(['=', '@'])),
-                "{path:?}"
-            );
-        }
-    }
-    assert!(read(&folder, "report/bias-beta-x.md").contains(r"\<b\>a\_1 \& 50%\</b\>"));
-    assert!(read(&folder, "report/bias-beta-x.tex").contains(r"\& 50\%"));
 }
 
 #[test]
 fn a_failure_comes_with_a_command_that_repeats_it() {
     let folder = reported(STUDY);
-    let results = Results::open(&folder.path().join("out")).unwrap();
+    let results = Results::open(&folder.path("out")).unwrap();
     let fits = (1..=4).flat_map(|scenario| results.fits(scenario).unwrap());
     let failed = fits.filter(|fit| !fit.status.is_usable()).count();
     let counts = csv_column(&folder, "failures", "fits");
@@ -370,9 +310,8 @@ fn a_failure_comes_with_a_command_that_repeats_it() {
             .iter()
             .zip(csv_column(&folder, "failures", "status"))
         {
-            let words = shlex::split(command).unwrap();
-            let words: Vec<_> = words.iter().map(String::as_str).collect();
-            let output = survmc(folder.path(), &words[1..]);
+            let arguments = command.strip_prefix("survmc ").unwrap();
+            let output = folder.command(arguments).output().unwrap();
             assert!(
                 String::from_utf8_lossy(&output.stdout).contains(&status),
                 "{command}"
@@ -381,12 +320,8 @@ fn a_failure_comes_with_a_command_that_repeats_it() {
     };
     replay_each_cause();
     // Once the study file is edited, only the folder's copy of it gives the same data.
-    fs::write(
-        folder.path().join("my study.toml"),
-        STUDY.replace("[6, 50]", "[60, 50]"),
-    )
-    .unwrap();
-    succeeded(survmc(folder.path(), &["report", "out", "--as-run"]));
+    folder.edit("my study.toml", "[6, 50]", "[60, 50]");
+    folder.printed(0, "report out --as-run");
     replay_each_cause();
 }
 
@@ -398,29 +333,16 @@ fn one_scenario_with_no_failures_says_so() {
     );
     let folder = reported(&[&STUDY[..start], &STUDY[end..]].concat());
     assert!(read(&folder, "report.html").contains("No fit failed, out of 180."));
-    let refused = survmc(folder.path(), &["report", "out", "--scenario", "2"]);
-    assert_eq!(refused.status.code(), Some(2));
-    assert_eq!(
-        survmc(folder.path(), &["report", "."]).status.code(),
-        Some(2)
-    );
+    folder.printed(2, "report out --scenario 2");
+    folder.printed(2, "report .");
 }
 
 #[test]
 fn partial_results_are_marked_as_such() {
-    let folder = tempfile::tempdir().unwrap();
-    let run = |arguments: &[&str]| survmc(folder.path(), arguments);
-    fs::write(folder.path().join("study.toml"), STUDY).unwrap();
-    succeeded(run(&[
-        "run",
-        "study.toml",
-        "--out",
-        "out",
-        "--shard",
-        "1/2",
-    ]));
-    run(&["merge", "out", "--partial"]);
-    assert_eq!(run(&["report", "out"]).status.code(), Some(3));
+    let folder = Desk::new(STUDY);
+    folder.printed(0, "run study.toml --out out --shard 1/2");
+    folder.survmc("merge out --partial").code(3);
+    folder.printed(3, "report out");
     assert!(read(&folder, "report.html").contains("of the study&#x27;s 240 replications"));
 }
 
@@ -460,95 +382,4 @@ fn the_page_stays_under_5_mb() {
     let page = read(&folder, "report.html");
     assert!(page.len() < 5_000_000 && page.contains("no room"));
     assert_eq!(files(&folder, "svg").len(), 8 * (4 * 2 + 8));
-}
-
-/// The page as Chromium has parsed it, and what it wrote to the console.
-fn open_in_chromium(page: &Path) -> (String, Vec<String>) {
-    let profile = tempfile::tempdir().unwrap();
-    let mut chromium = Command::new("chromium");
-    chromium.args([
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-    ]);
-    chromium.args([
-        "--disable-background-networking",
-        "--disable-component-update",
-    ]);
-    chromium.args(["--disable-sync", "--enable-logging=stderr", "--dump-dom"]);
-    chromium.args(
-        rustix::process::geteuid()
-            .is_root()
-            .then_some("--no-sandbox"),
-    );
-    chromium.arg(format!("--user-data-dir={}", profile.path().display()));
-    let output = chromium
-        .arg(format!("file://{}", page.display()))
-        .output()
-        .unwrap();
-    assert!(output.status.success());
-    let log = String::from_utf8_lossy(&output.stderr);
-    let console = log
-        .lines()
-        .filter(|line| line.contains(":CONSOLE"))
-        .map(String::from);
-    (String::from_utf8(output.stdout).unwrap(), console.collect())
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn chromium_opens_the_page_with_no_errors_and_no_requests() {
-    let folder = reported(STUDY);
-    let page = folder.path().join("out/report.html");
-    let (document, console) = open_in_chromium(&page);
-    assert_eq!(console, [""; 0]);
-    assert!(document.contains("&lt;b&gt;a_1 &amp; 50%&lt;/b&gt;") && document.contains("<footer>"));
-
-    // The page's policy turns any request into an error, so no error means no request.
-    let with_request = read(&folder, "report.html").replace("<main>", "<img src=x.png><main>");
-    fs::write(&page, with_request).unwrap();
-    assert!(open_in_chromium(&page).1.concat().contains("x.png"));
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn every_figure_is_well_formed_xml() {
-    let folder = reported(STUDY);
-    let parse = "import sys, xml.dom.minidom as x; [x.parse(name) for name in sys.argv[1:]]";
-    let mut python = Command::new("python3");
-    succeeded(
-        python
-            .args(["-c", parse])
-            .args(files(&folder, "svg"))
-            .output()
-            .unwrap(),
-    );
-}
-
-#[test]
-#[ignore = "needs pdflatex, booktabs and longtable"]
-fn the_latex_tables_compile_and_fit_the_page() {
-    for folder in [reported(STUDY), reported(TRIAL), large_report(&["a"], 50)] {
-        let tables = files(&folder, "tex").into_iter();
-        let tables = tables.map(|path| fs::read_to_string(path).unwrap() + "\\clearpage\n");
-        let document = format!(
-            "\\documentclass{{article}}\\usepackage{{booktabs,longtable}}\n\
-             \\begin{{document}}\n{}\\end{{document}}\n",
-            tables.collect::<String>()
-        );
-        fs::write(folder.path().join("paper.tex"), document).unwrap();
-        let mut latex = Command::new("pdflatex");
-        latex.args([
-            "-halt-on-error",
-            "-interaction=nonstopmode",
-            "-draftmode",
-            "paper.tex",
-        ]);
-        let log = succeeded(latex.current_dir(folder.path()).output().unwrap());
-        assert!(
-            !log.contains("Overfull") && !log.contains("too large"),
-            "{log}"
-        );
-    }
 }
