@@ -88,10 +88,20 @@ struct Figures {
     cpu: f64,
     /// Of the thread that starts the others and saves their fits. All parallel work is elsewhere.
     main_cpu: f64,
+    /// The part of that which the system takes to load the program.
+    loading_cpu: f64,
     megabytes: f64,
 }
 
+fn thread_cpu() -> f64 {
+    // The scheduler adds up a thread's nanoseconds when it next stops running.
+    std::thread::sleep(Duration::from_micros(1));
+    let schedule = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    schedule.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
+}
+
 fn act_as_survmc(figures: &Path) -> ExitCode {
+    let loading_cpu = thread_cpu();
     let mut registry = Registry::built_in();
     registry
         .design::<Trivial>("trivial")
@@ -104,14 +114,11 @@ fn act_as_survmc(figures: &Path) -> ExitCode {
     };
     // utime and stime, in hundredths of a second.
     let ticks = |at| field("/proc/self/stat", ")", at);
-    // The scheduler adds up a thread's nanoseconds when it next stops running.
-    std::thread::sleep(Duration::from_micros(1));
-    let schedule = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
-    let nanoseconds: f64 = schedule.split(' ').next().unwrap().parse().unwrap();
     let own = Figures {
         wall: 0.0,
         cpu: (ticks(11) + ticks(12)) / 100.0,
-        main_cpu: nanoseconds / 1e9,
+        main_cpu: thread_cpu(),
+        loading_cpu,
         megabytes: field("/proc/self/status", "VmHWM:", 0) * 1024.0 / 1e6,
     };
     fs::write(figures, serde_json::to_vec(&own).unwrap()).unwrap();
@@ -204,10 +211,20 @@ fn model_4() {
     let study = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../configs/model4.toml");
     let bench = Bench::new(&fs::read_to_string(study).unwrap());
     let whole = bench.compare_threads(3);
-    let share = |seconds: f64| format!("{seconds:.3} s, {:.2}%", 100.0 * seconds / whole.cpu);
+    let share = |seconds: f64| {
+        format!(
+            "{:.1} ms, {:.2}%",
+            1e3 * seconds,
+            100.0 * seconds / whole.cpu
+        )
+    };
     println!(
         "  work that only one thread can do: {}",
         share(whole.main_cpu)
+    );
+    println!(
+        "  of that, loading the program: {}",
+        share(whole.loading_cpu)
     );
     let again = bench.survmc("run study.toml --out out --threads 1");
     println!(
@@ -237,11 +254,13 @@ fn most_scenarios() {
             Vec::from_iter(30..130)
         ),
     );
-    for (what, run) in [
-        ("run", bench.fresh(1, "")),
-        ("resumed", bench.survmc("run study.toml --out out")),
-    ] {
-        println!("  {what}: {:.1} s, {:.0} MB", run.wall, run.megabytes);
+    for threads in ["--threads 1", "--threads 2"] {
+        let run = bench.fresh(1, threads);
+        let resumed = bench.survmc(&format!("run study.toml --out out {threads}"));
+        println!(
+            "  {threads}: {:.1} s, {:.0} MB; resumed: {:.1} s, {:.0} MB",
+            run.wall, run.megabytes, resumed.wall, resumed.megabytes
+        );
     }
 }
 
