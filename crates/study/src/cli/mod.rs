@@ -74,6 +74,7 @@ pub fn main(registry: &Registry) -> ExitCode {
 
 /// As [`main`], with these words in place of the process's own. The first is the command's name.
 pub fn main_with(registry: &Registry, words: impl IntoIterator<Item = OsString>) -> Exit {
+    keep_freed_memory();
     // Wrapping would split the options and commands that a message offers for copying.
     let unwrapped = || miette::MietteHandlerOpts::new().wrap_lines(false).build();
     miette::set_hook(Box::new(move |_| Box::new(unwrapped()))).ok();
@@ -119,6 +120,14 @@ pub fn main_with(registry: &Registry, words: impl IntoIterator<Item = OsString>)
         });
         error.exit
     })
+}
+
+/// glibc hands the top of its heap back to the kernel after each fit and faults it in again for
+/// the next, which costs up to a fifth of a fit. Freeing one large block raises its threshold for
+/// that to twice the block's size (mallopt(3)). The block is never touched.
+fn keep_freed_memory() {
+    const BLOCK_BYTES: usize = 16 << 20;
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(BLOCK_BYTES)));
 }
 
 fn print(text: &str) -> Result<Exit> {
