@@ -1,4 +1,4 @@
-//! The tables of a results folder and their columns.
+//! The files of a results folder, and the columns of its tables.
 
 use std::{
     fmt, fs,
@@ -10,6 +10,15 @@ use survmc_core::Status;
 
 use LevelKind::{Integer, Number, Text};
 
+/// The copy of the study file.
+pub const STUDY_FILE: &str = "study.toml";
+pub(crate) const MANIFEST_FILE: &str = "manifest.json";
+/// Holds every finished fit.
+pub(crate) const PARTS_FOLDER: &str = "parts";
+/// Holds an archive of each set of tables that a later run replaced.
+pub(crate) const ARCHIVES_FOLDER: &str = "earlier";
+/// Holds the scripts and logs of jobs.
+pub(crate) const SLURM_FOLDER: &str = "slurm";
 /// What `survmc solve` finds.
 pub const SOLUTION_FILE: &str = "solution.parquet";
 /// The folder of a report's figures and tables, beside the page.
@@ -30,6 +39,14 @@ pub fn report_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let names = index.lines().filter(is_plain).chain([REPORT_INDEX]);
     let files: Vec<_> = names.map(|name| inner.join(name)).collect();
     [page].into_iter().chain(files)
+}
+
+/// The files besides the manifest that a run or a search replaces in `folder`.
+pub(crate) fn replaced_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let files = [STUDY_FILE, SOLUTION_FILE].map(|name| folder.join(name));
+    files
+        .into_iter()
+        .chain(Table::ALL.map(|table| table.path(folder)))
 }
 
 /// A table of a results folder.
@@ -125,6 +142,26 @@ pub struct VariedKey {
     pub column: String,
     /// The type of that column. Each of its [`Level`]s has this type or is missing.
     pub kind: LevelKind,
+}
+
+impl VariedKey {
+    /// With a column whose name is not `scenario` nor one of `taken`.
+    pub(crate) fn new<'a>(
+        key: &str,
+        kind: LevelKind,
+        taken: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let is_taken = taken
+            .into_iter()
+            .chain(["scenario"])
+            .any(|name| name == key);
+        let prefix = if is_taken { "design." } else { "" };
+        Self {
+            key: key.into(),
+            column: format!("{prefix}{key}"),
+            kind,
+        }
+    }
 }
 
 /// The type of a varied key's column.

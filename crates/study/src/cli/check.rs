@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     guard::Guard,
-    source::{ARCHIVED, Source, is_archive},
+    source::{ARCHIVED, OriginalFile, is_archive},
 };
 use crate::{
     Error, Exit, Registry, Result,
@@ -70,7 +70,7 @@ fn factor(text: &str) -> Result<f64, &'static str> {
 
 pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
     let manifest = Manifest::require(&args.folder).ok();
-    let source = (manifest.as_ref()).and_then(|manifest| Source::of(&args.folder, manifest));
+    let source = (manifest.as_ref()).and_then(|manifest| OriginalFile::of(&args.folder, manifest));
     let study_files = source.iter().zip(manifest);
     let study_files = study_files.flat_map(|(source, manifest)| source.files(&manifest));
     let baseline = args.baseline.clone().filter(|path| !path.is_dir());

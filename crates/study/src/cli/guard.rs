@@ -6,17 +6,14 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use crate::{Error, Result, check, layout::Table, plan::Plan, report, store::Manifest};
-
-/// What survmc keeps in a results folder, besides the tables and the report.
-const RESERVED: [&str; 6] = [
-    "manifest.json",
-    "study.toml",
-    "solution.parquet",
-    "parts",
-    "earlier",
-    "slurm",
-];
+use crate::{
+    Error, Result, check,
+    layout::{
+        ARCHIVES_FOLDER, MANIFEST_FILE, PARTS_FOLDER, SLURM_FOLDER, replaced_files, report_files,
+    },
+    plan::Plan,
+    store::Manifest,
+};
 
 /// Links that lead on for longer than this go round in a circle; Linux stops at the same number.
 const MOST_LINKS: usize = 40;
@@ -115,18 +112,18 @@ fn is_same(one: &Path, other: &Path) -> bool {
 
 /// The results folder in which survmc writes `target` itself, now or later.
 fn results_folder_of(target: &Path) -> Option<&Path> {
-    target.ancestors().skip(1).find(|folder| {
-        let tables = Table::ALL.map(|table| table.path(folder));
-        let own = RESERVED
-            .map(|name| folder.join(name))
-            .into_iter()
-            .chain(tables);
-        let mut own = own.chain(report::own_files(folder));
-        let is_results = || folder.join("parts").is_dir() || Manifest::require(folder).is_ok();
-        folder.join(RESERVED[0]).exists()
-            && own.any(|own| target.starts_with(&own) || is_same(target, &own))
-            && is_results()
-    })
+    let folders = target.ancestors().skip(1);
+    folders
+        .filter(|folder| folder.join(MANIFEST_FILE).exists())
+        .find(|folder| {
+            let names = [MANIFEST_FILE, PARTS_FOLDER, ARCHIVES_FOLDER, SLURM_FOLDER];
+            let own = names.into_iter().map(|name| folder.join(name));
+            let mut own = own
+                .chain(replaced_files(folder))
+                .chain(report_files(folder));
+            own.any(|own| target.starts_with(&own) || is_same(target, &own))
+                && (folder.join(PARTS_FOLDER).is_dir() || Manifest::require(folder).is_ok())
+        })
 }
 
 /// No output is TOML, and a study file by another name still has these tables.

@@ -7,15 +7,15 @@ use indexmap::{IndexMap, IndexSet};
 use super::run::OverrideArgs;
 use crate::{
     Exit, Registry, Result, check,
-    plan::{LevelKind, Plan, VariedKey},
+    plan::{Plan, VariedKey},
     replicate::Mismatches,
     run::Pilot,
     summary::{MISSING, Measure, duration, significant},
-    support::{counted, note},
+    support::{available_cpus, counted, extent, note, printable},
     terminal::{
         self,
         Heading::{Number, Text},
-        Table, printable,
+        Table, key_heading,
     },
 };
 
@@ -66,15 +66,6 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// The least and the greatest of `values`, or one of them if they look the same.
-fn range(values: impl Iterator<Item = f64> + Clone, show: impl Fn(f64) -> String) -> String {
-    let ends = [values.clone().reduce(f64::min), values.reduce(f64::max)];
-    match ends.map(|end| end.map_or(MISSING.into(), &show)) {
-        [least, greatest] if least == greatest => least,
-        [least, greatest] => format!("{least} to {greatest}"),
-    }
-}
-
 fn opening(plan: &Plan) -> String {
     let least = plan.precision.as_ref().map(|at| at.min_replications);
     let least = least.map_or(String::new(), |least| format!("{least} to "));
@@ -88,7 +79,7 @@ fn opening(plan: &Plan) -> String {
     )
 }
 
-fn scenarios<'a>(plan: &'a Plan, pilot: Option<&Pilot>) -> String {
+fn scenarios(plan: &Plan, pilot: Option<&Pilot>) -> String {
     let width = |(at, varied): (usize, &VariedKey)| {
         let levels = plan
             .scenarios
@@ -97,12 +88,8 @@ fn scenarios<'a>(plan: &'a Plan, pilot: Option<&Pilot>) -> String {
         2 + levels.fold(varied.key.len(), usize::max)
     };
     let in_columns = plan.varied.iter().enumerate().map(width).sum::<usize>() <= KEYS_WIDTH;
-    let heading = |varied: &'a VariedKey| match varied.kind {
-        LevelKind::Integer | LevelKind::Number => Number(&varied.key),
-        _ => Text(&varied.key),
-    };
     let keys = match in_columns {
-        true => plan.varied.iter().map(heading).collect(),
+        true => plan.varied.iter().map(key_heading).collect(),
         false => vec![Text("values")],
     };
     let measured = pilot.map(|_| ["rows", "censored", "time"].map(Number));
@@ -129,7 +116,7 @@ fn scenarios<'a>(plan: &'a Plan, pilot: Option<&Pilot>) -> String {
         let counts = pilot.data.iter().map(|data| data.count as f64);
         format!(
             " (pilot data sets of each: {})",
-            range(counts, |count| count.to_string())
+            extent(counts, |count| count.to_string()).unwrap_or_default()
         )
     });
     format!("Scenarios{note}\n{}", table.to_text())
@@ -207,12 +194,9 @@ fn errors(plan: &Plan, pilot: &Pilot) -> String {
             .iter()
             .map(|(spread, count)| spread / count.sqrt());
         let show = |value| significant(value, 2);
-        table.row([
-            method,
-            parameter,
-            &*range(spreads, show),
-            &*range(errors, show),
-        ]);
+        let [spreads, errors] =
+            [extent(spreads, show), extent(errors, show)].map(Option::unwrap_or_default);
+        table.row([method, parameter, &*spreads, &*errors]);
     }
     let coverage = significant((plan.level * (1.0 - plan.level) / planned).sqrt(), 2);
     format!(
@@ -239,7 +223,7 @@ fn total_time(plan: &Plan, pilot: &Pilot) -> String {
         "about"
     };
     let mut text = format!("Time: {bound} {} on one thread", duration(seconds));
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = available_cpus();
     if threads > 1 {
         text += &format!(
             ", {} on the {threads} here",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::source::{ARCHIVED, Source, is_archive};
+use super::source::{ARCHIVED, OriginalFile, is_archive};
 use crate::{
     Exit, Registry, Result,
     report::{self, Input, Origin},
@@ -33,7 +33,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let results = Results::open(&args.folder)?;
     let study = results.outline();
-    let source = Source::of(&args.folder, &results.manifest).filter(|_| !args.as_run);
+    let source = OriginalFile::of(&args.folder, &results.manifest).filter(|_| !args.as_run);
     let change = source.as_ref().and_then(|source| source.change.as_ref());
     let warning = match change {
         Some(change) => Some(format!("These results are out of date: {change}.")),

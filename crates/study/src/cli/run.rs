@@ -13,10 +13,11 @@ use super::{guard::Guard, merge::print_tables, progress::Console};
 use crate::{
     Error, Exit, Registry, Result,
     embed::STANDARD_INPUT,
+    layout::STUDY_FILE,
     plan::{Overrides, Plan, Question},
     replicate::OwnCode,
     run::{self, Ending, Options, Outcome, Redoing, Shard},
-    store::{Manifest, Request, STUDY_FILE},
+    store::{FolderRequest, Manifest},
     study_file::{self, MAX_REPLICATIONS},
     summary::duration,
     support::{available_cpus, note, quoted},
@@ -35,7 +36,7 @@ pub(super) const AS_SOLVED: &str = "--as-solved";
   survmc run configs/model4.toml --shard 3/10")]
 pub(super) struct Args {
     #[command(flatten)]
-    target: Target,
+    study: StudyArgs,
     #[command(flatten)]
     threads: Threads,
     /// Run only shard I of N, counting from 1; `survmc merge` joins them.
@@ -51,7 +52,7 @@ pub(super) struct Args {
 
 /// A study and its results folder, as `run` and `submit` take them.
 #[derive(Debug, clap::Args)]
-pub(super) struct Target {
+pub(super) struct StudyArgs {
     /// The study file, or - to read its text from standard input.
     #[arg(value_name = "STUDY.toml")]
     study: PathBuf,
@@ -74,9 +75,9 @@ pub(super) struct Target {
     pub keep_going: bool,
 }
 
-impl Target {
+impl StudyArgs {
     /// The plan, its folder, and a request for that folder.
-    pub fn load(&self, registry: &Registry) -> Result<(Plan, PathBuf, Request)> {
+    pub fn load(&self, registry: &Registry) -> Result<(Plan, PathBuf, FolderRequest)> {
         let plan = Plan::parse(
             &self.text()?,
             &self.study,
@@ -191,7 +192,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let start = Instant::now();
     let mut console = Console::listen()?;
     let threads = Some(args.threads.apply()?);
-    let (plan, path, _) = args.target.load(registry)?;
+    let (plan, path, _) = args.study.load(registry)?;
     let mut options = Options {
         threads,
         shard: args.shard,
@@ -199,7 +200,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
             .max_time
             .map(|time| time.saturating_sub(start.elapsed())),
         queued: args.queued,
-        ..args.target.options()
+        ..args.study.options()
     };
     if plan.path == Path::new(STANDARD_INPUT) && plan.files.is_empty() {
         // The commands that messages offer then work.

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::{
     progress::Console,
-    run::{AS_SOLVED, Target, Threads, computed, stopped},
+    run::{AS_SOLVED, StudyArgs, Threads, computed, stopped},
 };
 use crate::{
     Exit, Registry, Result,
-    layout::{LevelKind, SOLUTION_FILE},
+    layout::SOLUTION_FILE,
     run::Options,
     solve::{Finding, Solution, SolutionRow, solve},
     summary::{MISSING, Measure, Value},
@@ -16,7 +16,7 @@ use crate::{
     terminal::{
         self,
         Heading::{Number, Text},
-        Table,
+        Table, key_heading,
     },
 };
 
@@ -31,7 +31,7 @@ use crate::{
   survmc solve trial.toml --replications 10000 --out results/precise")]
 pub(super) struct Args {
     #[command(flatten)]
-    target: Target,
+    study: StudyArgs,
     #[command(flatten)]
     threads: Threads,
     /// Save and stop after this long, such as 90s, 45m or "3h 30m".
@@ -43,12 +43,12 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let start = Instant::now();
     let mut console = Console::listen()?;
     let threads = Some(args.threads.apply()?);
-    let question = args.target.question()?;
-    let folder = args.target.folder(&question.name)?;
+    let question = args.study.question()?;
+    let folder = args.study.folder(&question.name)?;
     let mut options = Options {
         threads,
         max_time: args.max_time,
-        ..args.target.options()
+        ..args.study.options()
     };
     // Other commands then see the scenarios that the search tried.
     (options.arguments).extend([AS_SOLVED.into(), folder.to_string_lossy().into()]);
@@ -83,10 +83,7 @@ fn printout(
 ) -> String {
     let (key, measure) = (&*target.key, target.measure.as_str());
     let is_power = target.measure == Measure::Power;
-    let levels = varied.iter().map(|varied| match varied.kind {
-        LevelKind::Integer | LevelKind::Number => Number(&varied.key),
-        _ => Text(&varied.key),
-    });
+    let levels = varied.iter().map(key_heading);
     let own = [
         Text("method"),
         Number(key),

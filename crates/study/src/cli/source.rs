@@ -1,7 +1,6 @@
 //! The study file that a results folder came from, as it is now.
 
 use std::{
-    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -9,7 +8,8 @@ use std::{
 use super::run::resuming_command;
 use crate::{
     external,
-    store::{Manifest, STUDY_FILE},
+    layout::{ARCHIVES_FOLDER, STUDY_FILE},
+    store::Manifest,
     study_file,
 };
 
@@ -17,14 +17,14 @@ pub(super) const ARCHIVED: &str =
     "These results are from an archive: a later run has replaced them.";
 
 /// The user's own study file, if it can still be found.
-pub(super) struct Source {
+pub(super) struct OriginalFile {
     pub path: PathBuf,
     pub text: String,
     /// What has changed since the run and how to catch up, if the results no longer answer to it.
     pub change: Option<String>,
 }
 
-impl Source {
+impl OriginalFile {
     /// An archive has none: it is meant to hold an earlier study.
     pub fn of(folder: &Path, manifest: &Manifest) -> Option<Self> {
         let copy = study_file::read_text(&folder.join(STUDY_FILE)).ok();
@@ -41,7 +41,7 @@ impl Source {
 
         let changed = match settings(&text).map(|now| now.to_string()) == Some(copy.to_string()) {
             false => Some(path.clone()),
-            true => (scripts(manifest).into_iter())
+            true => (manifest.study.named_files().into_iter())
                 .find(|(file, digest)| !external::is_unchanged(&path, file, digest))
                 .map(|(file, _)| path.with_file_name(file)),
         };
@@ -57,7 +57,7 @@ impl Source {
 
     /// The file, and the scripts and data that it named for the run.
     pub fn files(&self, manifest: &Manifest) -> Vec<PathBuf> {
-        let scripts = scripts(manifest).into_iter();
+        let scripts = manifest.study.named_files().into_iter();
         let scripts = scripts.map(|(file, _)| self.path.with_file_name(file));
         scripts.chain([self.path.clone()]).collect()
     }
@@ -66,7 +66,8 @@ impl Source {
 /// Whether `folder` is one that a later run put aside in `earlier/`.
 pub(super) fn is_archive(folder: &Path) -> bool {
     let real = fs::canonicalize(folder).unwrap_or_default();
-    real.parent().is_some_and(|up| up.ends_with("earlier"))
+    real.parent()
+        .is_some_and(|up| up.ends_with(ARCHIVES_FOLDER))
 }
 
 /// What a study file says that can bear on its results: neither comments nor `[report]`.
@@ -74,13 +75,6 @@ fn settings(text: &str) -> Option<toml::Table> {
     let mut table: toml::Table = text.parse().ok()?;
     table.retain(|key, _| key != "report");
     Some(table)
-}
-
-/// Each file that the study names, with its digest.
-fn scripts(manifest: &Manifest) -> BTreeSet<(&String, &String)> {
-    let methods = manifest.study.methods.iter().flat_map(|each| &each.files);
-    let designs = manifest.study.scenarios.iter().flat_map(|each| &each.files);
-    methods.chain(designs).collect()
 }
 
 /// `results/a/../../a.toml` as `a.toml`.

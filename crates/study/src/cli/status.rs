@@ -12,8 +12,9 @@ use crate::{
     Exit, Registry, Result,
     store::{Completion, Folder, Reading},
     summary::duration,
+    support::printable,
     support::quoted,
-    terminal::{self, Heading::*, Table, printable},
+    terminal::{self, Heading::*, Table},
 };
 
 /// The most scenarios that get a row each.

@@ -1,6 +1,6 @@
 //! `survmc submit`.
 
-use super::run::{Target, Threads};
+use super::run::{StudyArgs, Threads};
 use crate::{
     Error, Exit, Registry, Result,
     replicate::Mismatches,
@@ -21,7 +21,7 @@ use crate::{
   survmc submit study.toml --shards 200 --max-running 50 --setup 'module load R' --print")]
 pub(super) struct Args {
     #[command(flatten)]
-    target: Target,
+    study: StudyArgs,
     /// The number of shards, each a task of the array.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_SHARDS)))]
     shards: u32,
@@ -35,7 +35,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     args.jobs.check()?;
     Threads::default().apply()?;
-    let (plan, path, mut request) = args.target.load(registry)?;
+    let (plan, path, mut request) = args.study.load(registry)?;
     let mut run_options = request.arguments[1..].to_vec();
     request.shards = Some(args.shards);
     request.elsewhere = !args.jobs.setup.is_empty();
@@ -60,7 +60,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         .scenarios
         .iter()
         .flat_map(|each| each.unusable.keys());
-    if args.target.retry_timeouts && statuses.any(|(_, status)| status.is_retryable()) {
+    if args.study.retry_timeouts && statuses.any(|(_, status)| status.is_retryable()) {
         shards.extend(1..=args.shards);
         run_options.push("--retry-timeouts".to_owned());
     }
@@ -86,7 +86,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         ));
         return Ok(Exit::Done);
     }
-    let keep_going = args.target.keep_going.then(|| "--keep-going".to_owned());
+    let keep_going = args.study.keep_going.then(|| "--keep-going".to_owned());
     run_options.extend(keep_going.clone());
     manifest.wanted = completion.wanted();
     manifest.submitted_with = Some(keep_going.into_iter().chain(args.jobs.words()).collect());

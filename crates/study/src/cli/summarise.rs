@@ -13,6 +13,7 @@ use super::guard::Guard;
 use crate::{
     Error, Exit, Registry, Result,
     data_file::{self, DataFile, ReadOptions, Role, Wanted},
+    layout::report_places,
     parquet::read_frame,
     plan::{LevelKind, VariedKey},
     report,
@@ -145,7 +146,7 @@ pub(super) fn run(mut args: Args, _registry: &Registry) -> Result<Exit> {
         level: args.level,
         alpha: args.alpha,
         reference: args.reference.clone(),
-        common_replications: args.complete_replications,
+        complete_replications: args.complete_replications,
         ..Settings::default()
     };
     let estimates = Estimates::new(args.columns(&table), settings)
@@ -216,7 +217,7 @@ impl Args {
             .into_iter()
             .collect();
         let mut guard = Guard::reading([&self.file]);
-        let report = self.report.iter().flat_map(|folder| report::places(folder));
+        let report = self.report.iter().flat_map(|folder| report_places(folder));
         (report.chain(self.out.clone())).try_for_each(|path| guard.claim(&path))?;
         self.out.as_deref().map_or(Ok(()), data_file::check_output)
     }
@@ -324,18 +325,8 @@ impl Args {
 }
 
 fn varied_key((name, &kind): (&String, &LevelKind)) -> VariedKey {
-    let key = name.clone();
-    let is_taken = key == "scenario"
-        || Table::Summary
-            .columns()
-            .iter()
-            .any(|(name, _)| *name == key);
-    let column = if is_taken {
-        format!("design.{key}")
-    } else {
-        key.clone()
-    };
-    VariedKey { key, column, kind }
+    let taken = Table::Summary.columns().into_iter().map(|(name, _)| name);
+    VariedKey::new(name, kind, taken)
 }
 
 /// Goes by way of Parquet, so that every format has the columns of `summary.parquet`.

@@ -125,7 +125,7 @@ pub(crate) fn folder_of(study: &Path) -> PathBuf {
 
 fn is_results_folder(path: &Path) -> bool {
     let mut head = Vec::new();
-    let manifest = File::open(path.join("manifest.json"));
+    let manifest = File::open(path.join(crate::layout::MANIFEST_FILE));
     let read = manifest.and_then(|file| file.take(MANIFEST_HEAD_BYTES).read_to_end(&mut head));
     let head = String::from_utf8_lossy(&head);
     read.is_ok() && MANIFEST_KEYS.iter().all(|key| head.contains(key))

@@ -12,7 +12,7 @@ use super::{
     language::Language,
     message::Request,
     pool::with_output,
-    script::{Outcome, crash_message},
+    script::{CallEnd, crash_message},
     settings::{Setup, own_keys},
 };
 use crate::study_file::{Checked, Node, Problem};
@@ -22,7 +22,7 @@ use crate::study_file::{Checked, Node, Problem};
 const TRIAL_SEEDS: [u64; 2] = [1 << 33, 2 << 33];
 
 /// One scenario's function, with the values that it is called with.
-struct Source {
+struct BoundFunction {
     setup: Setup,
     context: String,
 }
@@ -36,7 +36,7 @@ struct Draw {
 
 #[derive(Clone)]
 struct OwnDesign {
-    source: Arc<Source>,
+    source: Arc<BoundFunction>,
     columns: Vec<String>,
     text_columns: Vec<String>,
     rows: usize,
@@ -62,7 +62,7 @@ pub(crate) fn build<L: Language>(
         values[key] = value.clone();
     }
     let script = setup.script.clone();
-    let source = Source {
+    let source = BoundFunction {
         context: (setup.write_context)(&context),
         setup,
     };
@@ -101,7 +101,7 @@ fn implied_formula(columns: &[String], truth: &BTreeMap<String, f64>) -> Formula
     }
 }
 
-impl Source {
+impl BoundFunction {
     /// A design that fails stops the study: drawing again would select the data sets.
     fn draw(&self, seed: u64) -> Result<Draw, FitError> {
         let Setup {
@@ -113,18 +113,18 @@ impl Source {
         request.seed(seed);
         let call = script.call(request, *timeout)?;
         let (warnings, mut tables) = match call.outcome {
-            Outcome::Returned { warnings, tables } => (warnings, tables),
-            Outcome::Failed(message) => {
+            CallEnd::Returned { warnings, tables } => (warnings, tables),
+            CallEnd::Failed(message) => {
                 return Err(fault(with_output(
                     format!("failed: {message}"),
                     &call.output,
                 )));
             }
-            Outcome::Crashed(how) => {
+            CallEnd::Crashed(how) => {
                 let message = format!("{} {}", script.title(), crash_message(&how));
                 return Err(FitError::System(with_output(message, &call.output)));
             }
-            Outcome::TimedOut => {
+            CallEnd::TimedOut => {
                 let seconds = timeout.as_secs_f64();
                 return Err(fault(format!("took over its `timeout` of {seconds} s")));
             }

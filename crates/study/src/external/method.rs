@@ -9,7 +9,7 @@ use super::{
     Scripted, Scripts, estimates,
     language::Language,
     message::{Request, short_seed},
-    script::{Outcome, crash_message},
+    script::{CallEnd, crash_message},
     settings::{Setup, own_keys},
 };
 use crate::study_file::{Checked, Node};
@@ -111,7 +111,7 @@ impl Worker for OwnMethod {
             observer.output(&call.output);
         }
         let mut fit = match call.outcome {
-            Outcome::Returned {
+            CallEnd::Returned {
                 warnings,
                 mut tables,
             } => {
@@ -119,13 +119,13 @@ impl Worker for OwnMethod {
                 let fit = estimates::read(&table, &warnings, task);
                 fit.map_err(|fault| FitError::Setup(format!("{} {fault}", script.title())))?
             }
-            Outcome::Failed(message) => Fit::failed(message),
-            Outcome::Crashed(how) => Fit {
+            CallEnd::Failed(message) => Fit::failed(message),
+            CallEnd::Crashed(how) => Fit {
                 status: Status::Crashed,
                 message: crash_message(&how),
                 ..Fit::default()
             },
-            Outcome::TimedOut => Fit {
+            CallEnd::TimedOut => Fit {
                 status: Status::Timeout,
                 message: format!(
                     "no result within the `timeout` of {} s",

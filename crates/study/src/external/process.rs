@@ -62,9 +62,9 @@ impl From<io::Error> for Loss {
 }
 
 /// Dropping it ends the guard, and so the whole group.
-struct Guard(Child);
+struct GroupGuard(Child);
 
-impl Drop for Guard {
+impl Drop for GroupGuard {
     fn drop(&mut self) {
         // `wait` closes the guard's input first.
         let _ = self.0.wait();
@@ -73,7 +73,7 @@ impl Drop for Guard {
 
 pub(super) struct Process {
     worker: Child,
-    guard: Guard,
+    guard: GroupGuard,
     requests: Option<File>,
     replies: File,
     /// Keeps the replies open until the first one: a wrapper such as `conda run` closes the
@@ -97,7 +97,7 @@ impl Process {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
-            .map(Guard)?;
+            .map(GroupGuard)?;
         // The folder is the guard's from here.
         let _ = scratch.keep();
         let (their_requests, requests) = named_pipe(&folder.join(REQUESTS))?;

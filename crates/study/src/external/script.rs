@@ -35,7 +35,7 @@ const SHORTAGES: [&str; 10] = [
 ];
 
 /// How a call ended.
-pub(super) enum Outcome {
+pub(super) enum CallEnd {
     /// The function returned; the reply holds its tables.
     Returned {
         warnings: String,
@@ -49,7 +49,7 @@ pub(super) enum Outcome {
 }
 
 pub(super) struct Call {
-    pub outcome: Outcome,
+    pub outcome: CallEnd,
     /// The time inside the function, if the worker lived to tell.
     pub seconds: Option<f64>,
     /// What it printed, and any traceback.
@@ -93,7 +93,7 @@ impl Script {
             // An edit comes first, as the likely cause of any error.
             let is_current = self.pool.is_current(&worker)?;
             let call = call?;
-            let has_crashed = matches!(call.outcome, Outcome::Crashed(_));
+            let has_crashed = matches!(call.outcome, CallEnd::Crashed(_));
             let retries = has_crashed && std::mem::take(&mut may_retry_crash)
                 || !is_current && std::mem::take(&mut may_retry_rewrite);
             if !retries {
@@ -138,12 +138,12 @@ impl Script {
                 let seconds = seconds.max(0.0).min(start.elapsed().as_secs_f64());
                 let late = seconds > limit.as_secs_f64();
                 (
-                    if late { Outcome::TimedOut } else { outcome },
+                    if late { CallEnd::TimedOut } else { outcome },
                     Some(seconds),
                 )
             }
-            Err(Loss::TimedOut) => (Outcome::TimedOut, None),
-            Err(Loss::Ended(how)) => (Outcome::Crashed(format!("the worker {how}")), None),
+            Err(Loss::TimedOut) => (CallEnd::TimedOut, None),
+            Err(Loss::Ended(how)) => (CallEnd::Crashed(format!("the worker {how}")), None),
             Err(loss) => return Err(self.pool.fatal(loss, &output)),
         };
         Ok(Call {
@@ -158,14 +158,14 @@ impl Script {
         verb: &str,
         mut reply: Reply,
         output: &mut String,
-    ) -> Result<(Outcome, f64), FitError> {
+    ) -> Result<(CallEnd, f64), FitError> {
         if !matches!(verb, "result" | "error") {
             return Err(self.pool.refusal(verb, reply));
         }
         let seconds = reply.number().map_err(|how| self.garbled(how))?;
         let text = reply.text().map_err(|how| self.garbled(how))?;
         let outcome = if verb == "result" {
-            Outcome::Returned {
+            CallEnd::Returned {
                 warnings: text,
                 tables: reply,
             }
@@ -173,8 +173,8 @@ impl Script {
             output.extend(reply.text());
             let lower = text.to_lowercase();
             match SHORTAGES.iter().any(|words| lower.contains(words)) {
-                true => Outcome::Crashed(text),
-                false => Outcome::Failed(text),
+                true => CallEnd::Crashed(text),
+                false => CallEnd::Failed(text),
             }
         };
         Ok((outcome, seconds))

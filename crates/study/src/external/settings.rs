@@ -194,7 +194,7 @@ impl Scripts {
         })
     }
 
-    fn function(&self, table: &Node, glue: &'static Glue, default: &str) -> Checked<Source> {
+    fn function(&self, table: &Node, glue: &'static Glue, default: &str) -> Checked<ScriptKeys> {
         let keys: Function = only(table, &FUNCTION_KEYS)?.read()?;
         let function = keys.function.unwrap_or_else(|| default.into());
         let words = match keys.interpreter {
@@ -226,7 +226,7 @@ impl Scripts {
                 return Err(Problem::new("this table needs a `file`").at(&table.key_span));
             }
         };
-        Ok(Source {
+        Ok(ScriptKeys {
             identity,
             launch: Launch {
                 title,
@@ -240,12 +240,12 @@ impl Scripts {
         })
     }
 
-    fn command(&self, table: &Node) -> Checked<Source> {
+    fn command(&self, table: &Node) -> Checked<ScriptKeys> {
         let keys: Program = only(table, &COMMAND_KEYS)?.read()?;
         let words = keys.command.into_list(table.nearest("command"))?;
         // Any word that names a file is taken for a script, so that none is forgotten.
         let files = words.iter().filter(|word| self.folder.join(word).is_file());
-        Ok(Source {
+        Ok(ScriptKeys {
             identity: Map::from_iter([("command".into(), json!(words))]),
             files: files.map(|path| (path.clone(), "command".into())).collect(),
             launch: Launch {
@@ -261,7 +261,7 @@ impl Scripts {
 }
 
 /// What a [`Script`] is made from.
-struct Source {
+struct ScriptKeys {
     identity: Map<String, Json>,
     launch: Launch,
     /// Each path, with the key that names it.

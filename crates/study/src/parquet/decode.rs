@@ -22,8 +22,7 @@ use polars_parquet::read::{
 };
 use survmc_core::{Column, ColumnKind};
 
-/// Beyond this, two whole numbers could round to one `f64`.
-const EXACT_BELOW: f64 = (1u64 << 53) as f64;
+use crate::support::EXACT_BELOW;
 
 /// An open Parquet file.
 pub(super) struct ParquetFile {

@@ -11,8 +11,9 @@ use survmc_sim::Design;
 
 use super::{
     Analysis, MethodOutline, Outline, Scenario, keys,
+    packed::json_at,
     parameters::Mentions,
-    scenarios::{Scenarios, build_each, json_at},
+    scenarios::{Scenarios, build_each},
 };
 use crate::{
     Registry,

@@ -12,6 +12,7 @@ mod scenarios;
 mod selection;
 #[cfg(test)]
 mod tests;
+mod varied;
 
 use std::{
     ops::Deref,

@@ -11,7 +11,7 @@ use survmc_core::{Alternative, Model, Name};
 use super::{PackedJson, Probe, keys};
 use crate::{
     layout::{Level, VariedKey},
-    summary::{self, Measure, Performance, ScenarioSummary, Timing},
+    summary::{self, Measure, Performance, ScenarioSummary, Timing, levels_label},
 };
 
 /// A study's scenarios, methods and checks as plain data. Reading one runs nothing.
@@ -260,7 +260,14 @@ impl Outline {
         scenario.replications.map_or(self.replications, u64::from)
     }
 
-    /// A copy of everything else.
+    /// The scripts and data that the study names, with their digests.
+    pub(crate) fn named_files(&self) -> BTreeMap<&String, &String> {
+        let methods = self.methods.iter().flat_map(|each| &each.files);
+        let designs = self.scenarios.iter().flat_map(|each| &each.files);
+        methods.chain(designs).collect()
+    }
+
+    /// A copy of everything but the scenarios.
     pub(crate) fn without_scenarios(&self) -> Self {
         Self {
             name: self.name.clone(),
@@ -297,9 +304,7 @@ impl Outline {
 
     /// A scenario's varied values, such as `clusters = 37, var.x = 0.2`.
     pub fn label(&self, scenario: &Scenario) -> String {
-        let pairs = self.levels(scenario).into_iter();
-        let pairs = pairs.map(|(key, level)| format!("{key} = {level}"));
-        pairs.collect::<Vec<_>>().join(", ")
+        levels_label(&self.levels(scenario))
     }
 
     /// Labels a scenario's measures and times with its number and levels.
@@ -323,7 +328,7 @@ impl Outline {
             level: self.level,
             nulls: self.nulls.clone(),
             reference: Some(self.reference.clone()),
-            common_replications: self.complete_replications,
+            complete_replications: self.complete_replications,
             alpha: self.alpha,
             alternatives: self.alternatives.clone(),
         }

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::study_file::position;
+
 /// A JSON value that is read seldom, and of which a study may have 100,000.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PackedJson(Box<str>);
@@ -15,7 +17,7 @@ impl PackedJson {
 
     /// Whether there is a value at a dotted key.
     pub(crate) fn has(&self, key: &str) -> bool {
-        super::scenarios::json_at(&self.value(), key).is_some()
+        json_at(&self.value(), key).is_some()
     }
 }
 
@@ -35,4 +37,12 @@ impl<'de> Deserialize<'de> for PackedJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Value::deserialize(deserializer).map(Self::from)
     }
+}
+
+/// The value at a dotted key, with lists counting from 1.
+pub(super) fn json_at<'a>(values: &'a Value, key: &str) -> Option<&'a Value> {
+    key.split('.').try_fold(values, |value, part| match value {
+        Value::Array(items) => items.get(position(part)?),
+        _ => value.get(part),
+    })
 }

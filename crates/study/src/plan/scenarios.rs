@@ -15,16 +15,17 @@ use serde_json::{Value as Json, json};
 use survmc_core::Name;
 use survmc_sim::Design;
 
-use super::{Level, LevelKind, Outline, Probe, Scenario, VariedKey, keys, selection::Spellings};
+use super::{
+    Outline, Probe, Scenario, keys,
+    packed::json_at,
+    selection::Spellings,
+    varied::{Shown, add_varied_keys},
+};
 use crate::{
     Registry,
     external::{Script, Scripts},
-    layout::Table,
     registry::{Builder, BuiltDesign},
-    study_file::{
-        Checked, Grid, MAX_ANALYSES, MAX_SCENARIOS, Node, Point, Problem, Value, levels_in_words,
-        position,
-    },
+    study_file::{Checked, Grid, MAX_ANALYSES, MAX_SCENARIOS, Node, Point, Problem},
 };
 
 /// A design takes some kilobytes. A study with more scenarios than this keeps only those that are
@@ -69,9 +70,6 @@ pub(super) fn grid(root: &Node, methods: usize) -> Checked<Grid> {
         "scenarios",
     )
 }
-
-/// What one scenario shows for a varied key, and whether its design holds a real number there.
-type Shown = (Option<Node>, bool);
 
 /// `build` for each of `0..count` on all threads, or the error that comes first in that order.
 pub(super) fn build_each<T: Send, State>(
@@ -142,7 +140,7 @@ impl Scenarios {
         )?;
         let (shown, numbers) = scenarios.keep_distinct(built, outline)?;
         scenarios.check_common_keys(root)?;
-        scenarios.add_columns(&shown, registry, outline);
+        add_varied_keys(&scenarios.grid, &shown, registry, outline);
         Ok((scenarios, numbers))
     }
 
@@ -277,40 +275,6 @@ impl Scenarios {
                 .map_err(|problem| problem.at(&node.span))
         })
     }
-
-    fn add_columns(&self, shown: &[Vec<Shown>], registry: &Registry, outline: &mut Outline) {
-        let mut defaults = HashMap::new();
-        for (at, key) in self.grid.keys.iter().enumerate() {
-            let nodes = || shown.iter().map(|own| own[at].0.as_ref());
-            let kind = match nodes().flatten().map(kind_of).reduce(common_kind) {
-                Some(LevelKind::Integer) if shown.iter().any(|own| own[at].1) => LevelKind::Number,
-                kind => kind.unwrap_or(LevelKind::Text),
-            };
-            let value = |(scenario, node): (&Scenario, Option<&Node>)| match node {
-                Some(node) => node.read().unwrap_or_else(|_| node.unquoted().into()),
-                None => {
-                    let design = scenario.design.value();
-                    let kind = design["kind"].as_str().unwrap_or_default();
-                    let defaults = (defaults.entry(kind.to_owned()))
-                        .or_insert_with(|| registry.design_defaults(kind));
-                    let found = json_at(&design, key).or(json_at(defaults, key));
-                    found.cloned().unwrap_or_default()
-                }
-            };
-            let values = Vec::from_iter(outline.scenarios.iter().zip(nodes()).map(value));
-            for (scenario, level) in outline.scenarios.iter_mut().zip(levels(&values, kind)) {
-                scenario.levels.push(level);
-            }
-            let mut columns = Table::ALL.into_iter().flat_map(Table::columns);
-            let taken = key == "scenario" || columns.any(|(column, _)| column == key);
-            let prefix = if taken { "design." } else { "" };
-            outline.varied.push(VariedKey {
-                key: key.clone(),
-                column: format!("{prefix}{key}"),
-                kind,
-            });
-        }
-    }
 }
 
 fn scenario(
@@ -365,14 +329,6 @@ fn add_defaults(design: &mut Json, written: Json) {
     }
 }
 
-/// The value at a dotted key, with lists counting from 1.
-pub(super) fn json_at<'a>(values: &'a Json, key: &str) -> Option<&'a Json> {
-    key.split('.').try_fold(values, |value, part| match value {
-        Json::Array(items) => items.get(position(part)?),
-        _ => value.get(part),
-    })
-}
-
 fn in_scenario(problem: Problem, number: usize, grid: &Grid, point: &Point) -> Problem {
     let pairs = grid.keys.iter().zip(&point.shown);
     let pairs = pairs.filter_map(|(key, shown)| Some(format!("{key} = {}", shown.as_ref()?)));
@@ -389,42 +345,4 @@ fn same_design((first, one): (usize, &Point), (second, other): (usize, &Point)) 
     .help("remove a level, or list the combinations that differ under [[scenarios]]");
     let differing = one.spans.iter().zip(&other.spans).filter(|(a, b)| a != b);
     differing.fold(problem, |problem, (a, b)| problem.also_at(b).also_at(a))
-}
-
-fn kind_of(node: &Node) -> LevelKind {
-    match node.value {
-        Value::Integer(_) => LevelKind::Integer,
-        Value::Number(_) => LevelKind::Number,
-        Value::Boolean(_) => LevelKind::Boolean,
-        _ => LevelKind::Text,
-    }
-}
-
-fn common_kind(one: LevelKind, other: LevelKind) -> LevelKind {
-    use LevelKind::{Integer, Number, Text};
-    match (one, other) {
-        _ if one == other => one,
-        (Integer, Number) | (Number, Integer) => Number,
-        _ => Text,
-    }
-}
-
-fn levels(values: &[Json], kind: LevelKind) -> Vec<Level> {
-    let level = |value: &Json| match kind {
-        LevelKind::Integer => value.as_i64().map(Level::Integer),
-        LevelKind::Boolean => value.as_bool().map(Level::Boolean),
-        _ => value.as_f64().map(Level::Number),
-    };
-    match kind {
-        // Always a word: grouping by a column often drops its nulls.
-        LevelKind::Text => levels_in_words(values)
-            .into_iter()
-            .map(Level::Text)
-            .collect(),
-        _ => Vec::from_iter(
-            values
-                .iter()
-                .map(|value| level(value).unwrap_or(Level::Missing)),
-        ),
-    }
 }

@@ -4,7 +4,7 @@ use survmc_core::Parameter;
 
 use super::{
     Caption, Part,
-    grid::{Grid, Target},
+    grid::{Grid, ParameterResults},
     percent,
     performance::PARENTHESES,
 };
@@ -48,7 +48,7 @@ pub(super) struct Line {
 
 impl Comparison {
     /// Nothing if no method has the measure. Rejections come apart by what they are called.
-    pub fn of(grid: &Grid<'_>, parameter: &Target<'_>, measure: Measure) -> Vec<Self> {
+    pub fn of(grid: &Grid<'_>, parameter: &ParameterResults<'_>, measure: Measure) -> Vec<Self> {
         let one = |[name, title]: [&str; 2], is_wanted: &dyn Fn(&Performance) -> bool| {
             let slugs = [name.replace('_', "-"), parameter.slug.clone()];
             let joint = if measure == Measure::Power {
@@ -116,7 +116,7 @@ impl Comparison {
         let mut found = Self::new(grid, Measure::Power, slugs, title.into(), all)?;
         found.detail.insert_str(0, " of each test");
         for scenario in (0..grid.scenarios().len()).filter(|_| kind == Rejections::Rate) {
-            let holds = |each: &&&Target<'_>| {
+            let holds = |each: &&&ParameterResults<'_>| {
                 let mut cells =
                     (0..grid.method_count()).filter_map(|at| each.cells.get(&(scenario, at)));
                 cells.any(|cell| cell.truth_is_null)
@@ -204,7 +204,7 @@ fn term(parameter: &str) -> Option<&str> {
 
 fn lines(
     grid: &Grid<'_>,
-    parameter: &Target<'_>,
+    parameter: &ParameterResults<'_>,
     measure: Measure,
     is_wanted: &dyn Fn(&Performance) -> bool,
 ) -> Vec<Line> {

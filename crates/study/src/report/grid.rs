@@ -16,7 +16,7 @@ pub(super) struct Grid<'a> {
     /// With the summaries of only the methods and parameters that are shown.
     pub input: Input<'a>,
     pub choices: Choices<'a>,
-    pub parameters: Vec<Target<'a>>,
+    pub parameters: Vec<ParameterResults<'a>>,
     /// The levels of each varied key, in order of first appearance.
     pub factors: IndexMap<&'a str, IndexSet<&'a str>>,
     /// The names of their columns in CSV.
@@ -24,7 +24,7 @@ pub(super) struct Grid<'a> {
 }
 
 /// A parameter, with every method's performance on it.
-pub(super) struct Target<'a> {
+pub(super) struct ParameterResults<'a> {
     pub name: &'a str,
     pub label: String,
     /// Stands for the parameter in the names of files.
@@ -33,7 +33,7 @@ pub(super) struct Target<'a> {
     pub cells: IndexMap<(usize, usize), &'a Performance>,
 }
 
-impl Target<'_> {
+impl ParameterResults<'_> {
     /// Whether it is a test statistic, of which only the rejections mean anything.
     pub fn is_test(&self) -> bool {
         matches!(Parameter::parse(self.name), Parameter::Test(_))
@@ -71,7 +71,7 @@ impl<'a> Grid<'a> {
         let parameter = |(name, mut cells): (&'a str, IndexMap<_, _>)| {
             cells.sort_keys();
             let (label, slug) = (choices.label(name).into(), unique_slug(name, &mut slugs));
-            Target {
+            ParameterResults {
                 name,
                 label,
                 slug,
@@ -126,7 +126,7 @@ impl<'a> Grid<'a> {
     }
 
     /// The null hypothesis of a parameter's tests, such as `beta.x ≥ 0`.
-    pub fn hypothesis(&self, parameter: &Target<'_>) -> String {
+    pub fn hypothesis(&self, parameter: &ParameterResults<'_>) -> String {
         let settings = self.input.settings;
         let (sign, sides) = match settings.alternatives.get(parameter.name) {
             None => ('=', ""),

@@ -32,8 +32,7 @@ use crate::{
 use choices::Choices;
 use comparison::Comparison;
 use figure::Figure;
-pub use files::{own_files, places};
-use grid::{Grid, Sample, Target};
+use grid::{Grid, ParameterResults, Sample};
 
 const RESULTS: &str = "Results";
 
@@ -109,7 +108,7 @@ pub fn write(
 }
 
 /// A parameter's main figures and tables, and then those for a supplement.
-fn results(grid: &Grid<'_>, parameter: &Target<'_>, samples: &[Sample]) -> Section {
+fn results(grid: &Grid<'_>, parameter: &ParameterResults<'_>, samples: &[Sample]) -> Section {
     let measures = grid.choices.measures.iter().flat_map(|&measure| {
         let found = Comparison::of(grid, parameter, measure);
         match measure {

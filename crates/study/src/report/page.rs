@@ -3,11 +3,8 @@
 use minijinja::{Environment, Value, context};
 use rayon::prelude::*;
 
-use super::{
-    Caption, Chapter, Part, RESULTS,
-    files::{FOLDER, File},
-};
-use crate::{Error, Result, tabular::escape_markdown};
+use super::{Caption, Chapter, Part, RESULTS, files::File};
+use crate::{Error, Result, layout::REPORT_FOLDER, tabular::escape_markdown};
 
 /// What the parts of a page may take, so that with its frame it stays under 5 MB.
 const MOST_BYTES: usize = 4_700_000;
@@ -104,7 +101,7 @@ fn render_part(part: &Part, fill: &dyn Fn(Value) -> Result<String>) -> Result<Re
         let names = Value::from_iter(files.iter().map(|file| file.0.as_str()));
         let fill = |body: Value| {
             let (text, files) = (caption.text.as_str(), names.clone());
-            fill(context!(kind, text, files, folder => FOLDER, body))
+            fill(context!(kind, text, files, folder => REPORT_FOLDER, body))
         };
         Ok(Rendered {
             html: fill(Value::from_safe_string(body))?,

@@ -2,7 +2,7 @@
 
 use super::{
     Caption, Part,
-    grid::{Grid, Target},
+    grid::{Grid, ParameterResults},
     percent,
 };
 use crate::summary::{Measure, Performance, Rejections};
@@ -12,7 +12,7 @@ pub(super) const PARENTHESES: &str = "Monte Carlo standard errors are in parenth
 
 type Cells = Vec<Field<'static>>;
 
-pub(super) fn tables(grid: &Grid<'_>, parameter: &Target<'_>) -> Vec<Part> {
+pub(super) fn tables(grid: &Grid<'_>, parameter: &ParameterResults<'_>) -> Vec<Part> {
     let name = &parameter.label;
     let level = grid.input.settings.level;
     let reference = grid.reference_label();

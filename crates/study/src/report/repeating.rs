@@ -1,6 +1,6 @@
 //! What it takes to repeat a study.
 
-use std::{collections::BTreeSet, fs};
+use std::fs;
 
 use survmc_core::text::list;
 
@@ -26,12 +26,7 @@ pub(super) fn sections(grid: &Grid<'_>) -> Result<Vec<Section>> {
     };
     let (manifest, path) = (&results.manifest, results.study_file());
     let text = fs::read(&path).map_err(Error::io("read", &path))?;
-    let methods = manifest.study.methods.iter().flat_map(|each| &each.files);
-    let designs = manifest.study.scenarios.iter().flat_map(|each| &each.files);
-    let scripts: BTreeSet<&str> = methods
-        .chain(designs)
-        .map(|(path, _)| path.as_str())
-        .collect();
+    let scripts = manifest.study.named_files();
     let mut parts = vec![
         Part::Paragraph(format!(
             "The study was run by survmc {} with the seed {}, on {} ({}). With that version, this \
@@ -44,9 +39,10 @@ pub(super) fn sections(grid: &Grid<'_>) -> Result<Vec<Section>> {
     ];
     if !scripts.is_empty() {
         parts.push(Part::Paragraph(format!(
-        "It also needs {}, which this page does not hold, and the same versions of what that code loads.",
-        list(scripts)
-    )));
+            "It also needs {}, which this page does not hold, and the same versions of what that \
+             code loads.",
+            list(scripts.keys())
+        )));
     }
     Ok(vec![Section::new("", parts)])
 }

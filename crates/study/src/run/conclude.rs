@@ -7,7 +7,7 @@ use crate::{
     Error, Result,
     plan::Outline,
     replicate::is_of_design,
-    store::{Completion, Folder, Verdict, gather},
+    store::{Completion, Folder, Stopping, gather},
     summary::ScenarioSummary,
     support::{quoted, ranges},
     tables::draft_tables,
@@ -68,7 +68,7 @@ fn heading(study: &Outline, completion: &Completion) -> Option<String> {
     }
     study.precision.as_ref()?;
     let mut heading = format!("Scenarios stopped at {counts} replications.");
-    let [short, untargeted] = [Verdict::Exhausted, Verdict::Untargeted]
+    let [short, untargeted] = [Stopping::Exhausted, Stopping::Untargeted]
         .map(|verdict| ranges(completion.with_verdict(verdict)));
     if !short.is_empty() {
         heading +=

@@ -19,7 +19,7 @@ use crate::{
     Result,
     plan::Plan,
     replicate::{Mismatches, OwnCode},
-    store::{Completion, Folder, FolderUpdate, Goal, Redoing, Request, Shard},
+    store::{Completion, Folder, FolderRequest, FolderUpdate, Goal, Redoing, Shard},
 };
 
 /// How to run a study.
@@ -44,8 +44,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) fn request(&self) -> Request {
-        Request {
+    pub(crate) fn request(&self) -> FolderRequest {
+        FolderRequest {
             arguments: self.arguments.clone(),
             shard: self.shard,
             shards: self.shard.map(|shard| shard.count),

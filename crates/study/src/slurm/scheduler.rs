@@ -64,7 +64,7 @@ fn call(command: &mut Command) -> Result<String> {
 
 /// The folder, inside a results folder, with everything about its Slurm jobs.
 pub(super) fn slurm_folder(results: &Path) -> PathBuf {
-    results.join("slurm")
+    results.join(crate::layout::SLURM_FOLDER)
 }
 
 fn jobs_file(results: &Path) -> PathBuf {

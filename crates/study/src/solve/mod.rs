@@ -23,7 +23,9 @@ use crate::{
     Registry, Result,
     plan::{Plan, Question},
     run::{Options, Outcome, Runner, Watcher},
-    store::{Completion, Folder, FolderUpdate, Goal, Manifest, Replications, Request, gather},
+    store::{
+        Completion, Folder, FolderRequest, FolderUpdate, Goal, Manifest, Replications, gather,
+    },
     summary::{Measure, Performance, Value},
 };
 
@@ -84,7 +86,7 @@ struct Solver<'a> {
     registry: &'a Registry,
     path: &'a Path,
     runner: Runner<'a>,
-    request: Request,
+    request: FolderRequest,
     probes: Probes,
     /// `None` where the method gave no such measure.
     measured: HashMap<Need, Option<Performance>>,

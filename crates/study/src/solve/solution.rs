@@ -84,8 +84,8 @@ impl Solution {
             Level::Integer(row.scenario as i64)
         })];
         for (at, varied) in self.varied.iter().enumerate() {
-            let is_taken = own.iter().any(|(_, column)| column.name == varied.column);
-            let name = format!("{}{}", if is_taken { "design." } else { "" }, varied.column);
+            let taken = own.iter().map(|(_, column)| &*column.name);
+            let name = VariedKey::new(&varied.column, varied.kind, taken).column;
             columns.push(column(&name, varied.kind, &|row| row.levels[at].clone()));
         }
         columns.extend(own);

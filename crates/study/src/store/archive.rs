@@ -9,15 +9,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Folder, Manifest, STUDY_FILE, TablesRecord, folder::keys_of, manifest::MANIFEST_FILE};
+use super::{Folder, Manifest, TablesRecord, folder::keys_of};
 use crate::{
     Error, Result,
-    layout::{SOLUTION_FILE, Table, report_files, report_places},
+    layout::{
+        ARCHIVES_FOLDER, MANIFEST_FILE, SOLUTION_FILE, STUDY_FILE, Table, report_files,
+        report_places,
+    },
     support::Draft,
 };
 
 pub(super) fn archive_path(folder: &Path, name: &str) -> PathBuf {
-    folder.join("earlier").join(name)
+    folder.join(ARCHIVES_FOLDER).join(name)
 }
 
 pub(super) fn has_tables(folder: &Path) -> bool {

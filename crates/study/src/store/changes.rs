@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::{Folder, Request, folder::keys_of};
+use super::{Folder, FolderRequest, folder::keys_of};
 use crate::{
     Result,
     plan::{Analysis, Outline, Plan, Scenario},
@@ -29,7 +29,7 @@ pub(super) struct Changes {
 
 impl Changes {
     /// A change is passed over if no fit was stored before it, which a shard cannot tell.
-    pub fn find(folder: &Folder, plan: &Plan, request: &Request) -> Result<Self> {
+    pub fn find(folder: &Folder, plan: &Plan, request: &FolderRequest) -> Result<Self> {
         let old = &folder.manifest.study;
         let mut changes = Self::default();
         if !request.elsewhere && OwnCode(plan).is_used() {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use rayon::prelude::*;
 use survmc_core::Status;
 
-use super::{Folder, Goal, Replications, Shard, Verdict, part::Damage};
+use super::{Folder, Goal, Replications, Shard, Stopping, part::Damage};
 use crate::{
     Result,
     plan::Scenario,
@@ -31,7 +31,7 @@ impl ScenarioCompletion {
     fn new(folder: &Folder, scenario: &Scenario, goal: Goal, shard: Option<Shard>) -> Self {
         let asked = folder.manifest.wanted.get(scenario.number - 1).copied();
         let wanted = match goal.verdict {
-            Verdict::Open => goal.forecast.max(asked.unwrap_or(0)),
+            Stopping::Open => goal.forecast.max(asked.unwrap_or(0)),
             _ => goal.replications,
         };
         let (share, keys) = (
@@ -122,12 +122,12 @@ impl Completion {
 
     /// What [`Manifest::wanted`](super::Manifest::wanted) should be.
     pub fn wanted(&self) -> Vec<u32> {
-        let open = (self.scenarios.iter()).filter(|each| each.goal.verdict != Verdict::Fixed);
+        let open = (self.scenarios.iter()).filter(|each| each.goal.verdict != Stopping::Fixed);
         open.map(|scenario| scenario.wanted).collect()
     }
 
     /// The numbers of the scenarios with this verdict.
-    pub fn with_verdict(&self, verdict: Verdict) -> Vec<u32> {
+    pub fn with_verdict(&self, verdict: Stopping) -> Vec<u32> {
         let numbered = self.scenarios.iter().zip(1..);
         let found = numbered.filter(|(each, _)| each.goal.verdict == verdict);
         found.map(|(_, number)| number).collect()
@@ -136,7 +136,7 @@ impl Completion {
     /// The numbers of the scenarios that have passed a checkpoint and need more replications.
     pub fn imprecise(&self, folder: &Folder) -> Vec<u32> {
         let first = Goal::all_first(&folder.manifest.study);
-        let mut open = self.with_verdict(Verdict::Open);
+        let mut open = self.with_verdict(Stopping::Open);
         open.retain(|number| {
             self.scenarios[*number as usize - 1].goal != first[*number as usize - 1]
         });

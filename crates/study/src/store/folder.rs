@@ -8,15 +8,15 @@ use std::{
 
 use rayon::prelude::*;
 
-use super::{
-    Key, Manifest, PartWriter, Reading, Redo, Shard, Store, block::digest, manifest::MANIFEST_FILE,
-};
+use super::{Key, Manifest, PartWriter, Reading, Redo, Shard, Store, block::digest};
 use crate::{
     Error, Result,
+    layout::{MANIFEST_FILE, PARTS_FOLDER},
     plan::{Outline, Scenario},
 };
 
-pub(super) const PARTS: &str = "parts";
+/// The stored fits of the scenarios that are in memory together, unless one alone is larger.
+const WAVE_BYTES: u64 = 128 << 20;
 
 /// A file's inode, size and time of writing.
 type FileIdentity = (u64, u64, i64, i64);
@@ -38,7 +38,7 @@ impl Folder {
     pub fn open(path: &Path, reading: Reading) -> Result<Self> {
         let (manifest, store) = rayon::join(
             || Manifest::require(path),
-            || Store::open(&path.join(PARTS), reading),
+            || Store::open(&path.join(PARTS_FOLDER), reading),
         );
         Ok(Self::new(path, manifest?, store?))
     }
@@ -74,7 +74,7 @@ impl Folder {
         let (mut waves, mut bytes) = (Vec::<Range<usize>>::new(), 0);
         for (at, scenario) in self.manifest.study.scenarios.iter().enumerate() {
             let own = self.bytes(scenario);
-            match waves.last_mut().filter(|_| bytes + own <= 128 << 20) {
+            match waves.last_mut().filter(|_| bytes + own <= WAVE_BYTES) {
                 Some(wave) => (wave.end, bytes) = (at + 1, bytes + own),
                 None => {
                     waves.push(at..at + 1);
@@ -108,7 +108,8 @@ impl Folder {
             .filter(|part| part.start.is_some() && !part.running);
         ended.for_each(|part| part.remove_lock());
         let study = (self.identity(), self.manifest.redo.clone());
-        let (writer, part) = PartWriter::create(&self.path.join(PARTS), shard, study, threads)?;
+        let (writer, part) =
+            PartWriter::create(&self.path.join(PARTS_FOLDER), shard, study, threads)?;
         self.store.parts.push(part);
         Ok(writer)
     }

@@ -19,6 +19,8 @@ use crate::{Error, Result, external::Loaded};
 
 /// With more parts than this, each is opened for each read. macOS allows a process 256 open files.
 const MOST_OPEN_PARTS: usize = 32;
+/// Decoding this much of a part is worth a thread.
+const PIECE_BYTES: u64 = 1 << 19;
 
 /// How much of the parts to read.
 #[derive(Clone, Copy)]
@@ -221,14 +223,14 @@ impl Store {
             places: vec![None; replications.len()],
             blocks: Vec::with_capacity(wanted.len()),
         };
-        // Each piece opens its part once, and is large enough to be worth a thread.
+        // Each piece opens its part once.
         let pieces: Vec<_> = (wanted.chunk_by(|a, b| a.part == b.part))
             .flat_map(|in_part| {
                 let bytes: u64 = in_part
                     .iter()
                     .map(|each| u64::from(each.entry.length))
                     .sum();
-                in_part.chunks(in_part.len().div_ceil(1 + (bytes >> 19) as usize))
+                in_part.chunks(in_part.len().div_ceil(1 + (bytes / PIECE_BYTES) as usize))
             })
             .collect();
         let read = pieces.par_iter().map(|piece| self.read(piece));

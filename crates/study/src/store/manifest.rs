@@ -14,16 +14,13 @@ use survmc_core::Name;
 
 use crate::{
     Error, Result,
-    layout::Table,
+    layout::{MANIFEST_FILE, Table},
     plan::Outline,
     support::{Draft, SmallMap, available_cpus},
 };
 
 /// The version of the folder's layout. Every release reads all earlier ones.
 pub const FORMAT: u32 = 1;
-/// The copy of the study file in a results folder.
-pub const STUDY_FILE: &str = "study.toml";
-pub(super) const MANIFEST_FILE: &str = "manifest.json";
 
 /// What a results folder says about itself. A field added later needs `#[serde(default)]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -237,6 +237,9 @@ impl Cursor {
     }
 }
 
+/// Joins small blocks into few writes. A larger buffer costs more in fresh pages than it saves.
+const BUFFER_BYTES: usize = 1 << 16;
+
 /// Appends to a new part.
 pub(crate) struct PartWriter {
     path: PathBuf,
@@ -265,7 +268,7 @@ impl PartWriter {
         let lock = File::create_new(lock_path(&path))
             .and_then(|file| file.try_lock().map(|()| file).map_err(Into::into));
         let file = File::create_new(&path).map_err(Error::io("create", &path))?;
-        let mut file = BufWriter::with_capacity(1 << 18, file);
+        let mut file = BufWriter::with_capacity(BUFFER_BYTES, file);
         file.write_all(MAGIC).map_err(Error::io("write", &path))?;
         let mut writer = Self {
             path: path.clone(),

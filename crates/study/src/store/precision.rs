@@ -13,7 +13,7 @@ use crate::{
 
 /// What is known about where a scenario stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Stopping {
     /// The study asks for a fixed number.
     Fixed,
     /// Not all replications up to the checkpoint are done.
@@ -32,7 +32,7 @@ pub(crate) struct Goal {
     pub replications: u32,
     /// The checkpoint that it is likely to stop at.
     pub forecast: u32,
-    pub verdict: Verdict,
+    pub verdict: Stopping,
 }
 
 /// A fifth more, rounded up to two significant digits.
@@ -46,8 +46,8 @@ impl Goal {
     /// The goal of a scenario with no results.
     pub fn first(study: &Outline, scenario: &Scenario) -> Self {
         let (replications, verdict) = match &study.precision {
-            Some(precision) => (precision.min_replications.max(1), Verdict::Open),
-            None => (study.replications_of(scenario), Verdict::Fixed),
+            Some(precision) => (precision.min_replications.max(1), Stopping::Open),
+            None => (study.replications_of(scenario), Stopping::Fixed),
         };
         Self {
             replications: replications as u32,
@@ -86,20 +86,20 @@ impl Goal {
         precision: &Precision,
     ) -> Result<()> {
         let greatest = folder.manifest.study.replications as u32;
-        while self.verdict == Verdict::Open {
+        while self.verdict == Stopping::Open {
             let finished = (folder.store).finished(folder.keys(scenario), self.replications);
             if finished.count() < self.replications {
                 break;
             }
             self.forecast = self.replications;
             let Some(excess) = excess(&gather(folder, scenario, &finished)?, precision) else {
-                self.verdict = Verdict::Untargeted;
+                self.verdict = Stopping::Untargeted;
                 break;
             };
             if excess <= 1.0 {
-                self.verdict = Verdict::Precise;
+                self.verdict = Stopping::Precise;
             } else if self.replications >= greatest {
-                self.verdict = Verdict::Exhausted;
+                self.verdict = Stopping::Exhausted;
             } else {
                 // Monte Carlo errors shrink with the square root of the replications.
                 let needed = f64::from(self.replications) * excess * excess;

@@ -1,6 +1,6 @@
 //! Giving new tables their names, and recording them in the manifest.
 
-use std::{fs::File, time::SystemTime};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 
@@ -11,7 +11,11 @@ use super::{
         remove_files,
     },
 };
-use crate::{Result, layout::Table, support::Draft};
+use crate::{
+    Result,
+    layout::Table,
+    support::{Draft, hash_file},
+};
 
 /// Tables that are written and do not have their names yet.
 pub(crate) struct DraftTables {
@@ -101,10 +105,8 @@ impl Folder {
             None if !has_tables(&self.path) => return Ok(()),
             // The manifest was lost, or its process was killed before writing it.
             None => {
-                let file = File::open(Table::Estimates.path(&self.path));
-                let hash =
-                    file.and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-                let hash = hash.map_or_else(|_| "0".repeat(16), |hash| hash.to_string());
+                let hash = hash_file(&Table::Estimates.path(&self.path))
+                    .unwrap_or_else(|_| "0".repeat(16));
                 if new.hashes.get(&Table::Estimates) == Some(&hash) {
                     return remove_files(derived_files(&self.path));
                 }

@@ -7,14 +7,13 @@ use std::{
 };
 
 use super::{
-    FORMAT, Folder, Machine, Manifest, Reading, Redo, STUDY_FILE, Shard, Store,
+    FORMAT, Folder, Machine, Manifest, Reading, Redo, Shard, Store,
     archive::{archive_name, archive_path, has_tables, move_tables},
     changes::Changes,
-    folder::PARTS,
 };
 use crate::{
     Error, Result,
-    layout::{SOLUTION_FILE, Table},
+    layout::{PARTS_FOLDER, STUDY_FILE, replaced_files},
     plan::Plan,
     replicate::OwnCode,
     support::{Draft, quoted},
@@ -34,7 +33,7 @@ pub struct Redoing {
 
 /// Who wants a folder, and for what.
 #[derive(Clone, Default)]
-pub(crate) struct Request {
+pub(crate) struct FolderRequest {
     pub arguments: Vec<String>,
     /// The shard that this process runs.
     pub shard: Option<Shard>,
@@ -60,7 +59,7 @@ pub(crate) struct FolderUpdate {
 impl FolderUpdate {
     /// Works out what the folder at `path` becomes when it takes `plan` as its study, and refuses
     /// if stored fits would be set aside unasked. It writes nothing.
-    pub fn prepare(path: &Path, plan: &Plan, request: Request) -> Result<Self> {
+    pub fn prepare(path: &Path, plan: &Plan, request: FolderRequest) -> Result<Self> {
         let (found, store) = inspect(path, plan, &request)?;
         let is_new = found.is_none();
         let manifest = found.unwrap_or_else(|| first_manifest(plan, &store));
@@ -158,22 +157,22 @@ fn way_between(folder: &Path, file: &Path) -> Option<PathBuf> {
 }
 
 /// Reads what is at `path`, and refuses a folder that is someone else's or in use.
-fn inspect(path: &Path, plan: &Plan, request: &Request) -> Result<(Option<Manifest>, Store)> {
+fn inspect(path: &Path, plan: &Plan, request: &FolderRequest) -> Result<(Option<Manifest>, Store)> {
     let reading = (request.shard).map_or(Reading::Everything, |shard| Reading::Shard {
         shard,
         peer_indexes: OwnCode(plan).is_used(),
     });
     // Looked for first, because a process starting beside this one writes its manifest first.
-    let in_the_way = own_files(path).find(|file| file.exists());
+    let in_the_way = replaced_files(path).find(|file| file.exists());
     let (found, store) = rayon::join(
         || Manifest::read(path),
-        || Store::open(&path.join(PARTS), reading),
+        || Store::open(&path.join(PARTS_FOLDER), reading),
     );
     let (found, store) = (found?, store?);
     if let Some(file) = in_the_way.filter(|_| found.is_none() && store.parts.is_empty()) {
         return Err(Error::input(format!(
             "{} exists, but its folder is not a results folder of survmc. Choose another \
-                 with --out",
+             with --out",
             file.display()
         )));
     }
@@ -181,20 +180,11 @@ fn inspect(path: &Path, plan: &Plan, request: &Request) -> Result<(Option<Manife
         let what = (request.shard).map_or("this study".into(), |shard| format!("shard {shard}"));
         return Err(Error::input(format!(
             "another process is running {what} in {0}. Wait for it or stop it; \
-                 `survmc status {0}` shows its progress",
+             `survmc status {0}` shows its progress",
             quoted(path)
         )));
     }
     Ok((found, store))
-}
-
-/// The files besides the manifest that a run would replace.
-fn own_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let tables = Table::ALL.map(|table| table.path(folder));
-    [STUDY_FILE, SOLUTION_FILE]
-        .map(|name| folder.join(name))
-        .into_iter()
-        .chain(tables)
 }
 
 fn first_manifest(plan: &Plan, store: &Store) -> Manifest {

@@ -9,12 +9,10 @@ use toml::{
 };
 
 use super::{Checked, Problem, Span};
+use crate::support::EXACT_BELOW;
 
 /// How deeply tables and lists may nest.
 const MAX_DEPTH: usize = 32;
-
-/// Doubles hold every whole number up to this one.
-const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
 
 /// A value, with its place in the file and that of its key.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +44,7 @@ impl Default for Value {
 
 impl From<f64> for Value {
     fn from(number: f64) -> Self {
-        match number.fract() == 0.0 && number.abs() <= LARGEST_EXACT {
+        match number.fract() == 0.0 && number.abs() <= EXACT_BELOW {
             true => Self::Integer(number as i64),
             false => Self::Number(number),
         }

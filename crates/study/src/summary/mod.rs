@@ -38,7 +38,7 @@ use serde::{Deserialize, Serialize};
 use survmc_core::{Alternative, Name, Parameter};
 
 pub use measure::Measure;
-use performance::Subject;
+use performance::SeriesInContext;
 pub use performance::{Performance, Rejections};
 pub use rounding::{decimals, duration, round_to_mcse};
 pub use series::{Row, Series};
@@ -95,7 +95,7 @@ pub struct Settings {
     /// The method that the others are compared with; by default that of the first series.
     pub reference: Option<String>,
     /// Whether to keep only the replications in which every method's fit counts.
-    pub common_replications: bool,
+    pub complete_replications: bool,
 }
 
 impl Default for Settings {
@@ -106,7 +106,7 @@ impl Default for Settings {
             alternatives: BTreeMap::new(),
             nulls: BTreeMap::new(),
             reference: None,
-            common_replications: false,
+            complete_replications: false,
         }
     }
 }
@@ -158,12 +158,13 @@ impl ScenarioSummary {
 
     /// Its levels, such as `clusters = 37, var.x = 0.2`.
     pub fn label(&self) -> String {
-        let levels = self
-            .levels
-            .iter()
-            .map(|(key, level)| format!("{key} = {level}"));
-        Vec::from_iter(levels).join(", ")
+        levels_label(&self.levels)
     }
+}
+
+pub(crate) fn levels_label(levels: &[(String, String)]) -> String {
+    let pairs = levels.iter().map(|(key, level)| format!("{key} = {level}"));
+    Vec::from_iter(pairs).join(", ")
 }
 
 /// A method's estimates of one parameter in one scenario that do not count though their fits do,
@@ -236,7 +237,7 @@ pub fn summarise(scenario: &[Series], settings: &Settings) -> Vec<Performance> {
         .filter(|series| Some(&*series.method) == reference)
         .map(|series| (&*series.parameter, series))
         .collect();
-    let subject = |series| Subject {
+    let subject = |series| SeriesInContext {
         series,
         reference: references.get(&*series.parameter).copied(),
         attempts: attempts[&*series.method] as u64,
@@ -279,12 +280,12 @@ fn by_method(scenario: &[Series]) -> IndexMap<&str, Vec<&Series>> {
     grouped(scenario.iter().map(|series| (&*series.method, series)))
 }
 
-/// The replications that [`Settings::common_replications`] leaves out of a scenario, by parameter
+/// The replications that [`Settings::complete_replications`] leaves out of a scenario, by parameter
 /// and in increasing order: those in which some method has no row that counts, or has a row for
 /// that parameter that does not.
 pub fn left_out(scenario: &[Series], settings: &Settings) -> BTreeMap<Name, Vec<u32>> {
     let mut left_out = BTreeMap::new();
-    if !settings.common_replications {
+    if !settings.complete_replications {
         return left_out;
     }
     let all = attempted(scenario.iter());

@@ -82,7 +82,7 @@ impl Rejections {
 }
 
 /// A series with what its measures need from the rest of the scenario.
-pub(super) struct Subject<'a> {
+pub(super) struct SeriesInContext<'a> {
     pub series: &'a Series,
     pub reference: Option<&'a Series>,
     /// How many replications the method was fitted to.
@@ -109,7 +109,7 @@ struct Sums {
     rejected: Share,
 }
 
-impl Subject<'_> {
+impl SeriesInContext<'_> {
     pub fn performance(&self) -> Performance {
         let mut truths = self
             .series

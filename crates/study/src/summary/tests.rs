@@ -122,7 +122,7 @@ fn methods_are_paired_by_replication_and_not_by_position() {
 
     let settings = Settings {
         reference: Some("b".into()),
-        common_replications: true,
+        complete_replications: true,
         ..Settings::default()
     };
     assert_eq!(left_out(&both, &settings)["beta"], [1, 2]);
@@ -145,13 +145,13 @@ fn an_infinite_coefficient_is_left_out_alone() {
         named("b", "beta.x", 3.0),
         named("b", "beta.z", 3.0),
     ];
-    for (common_replications, expected) in
+    for (complete_replications, expected) in
         [(false, [2.0, 1.0, 2.0, 2.0]), (true, [2.0, 1.0, 2.0, 1.0])]
     {
         let found = summarise(
             &all,
             &Settings {
-                common_replications,
+                complete_replications,
                 ..Settings::default()
             },
         );

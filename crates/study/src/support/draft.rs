@@ -31,15 +31,17 @@ impl Draft {
     /// Starts the file that will be `path`, with the mode and group of any that it replaces.
     pub fn new(path: &Path) -> Result<Self> {
         // Renaming would replace a link or a device, not write to it.
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if path.exists() && !target.is_file() {
+        let old = path.metadata().ok();
+        let target = old.as_ref().and_then(|_| path.canonicalize().ok());
+        if old.is_some() && !target.as_ref().is_some_and(|target| target.is_file()) {
             return Err(Error::input(format!(
                 "cannot write {}: it is not a plain file",
                 path.display()
             )));
         }
+        let target = target.unwrap_or_else(|| path.to_owned());
         let folder = target.parent().unwrap_or(Path::new(""));
-        let mode = target.metadata().map_or(0o666, |old| old.mode() & 0o777);
+        let mode = old.map_or(0o666, |old| old.mode() & 0o777);
         let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX))
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(folder)

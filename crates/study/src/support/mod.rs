@@ -6,14 +6,22 @@ pub(crate) mod relay;
 mod small_map;
 mod text;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    fs::File,
+    io,
+    path::Path,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 pub use draft::Draft;
 pub(crate) use panics::catch_panic;
 pub use small_map::SmallMap;
 pub use survmc_core::text::{counted, printable};
 pub use text::quoted;
-pub(crate) use text::{note, ranges};
+pub(crate) use text::{extent, note, ranges};
+
+/// Beyond this, two whole numbers could round to one `f64`.
+pub(crate) const EXACT_BELOW: f64 = (1u64 << 53) as f64;
 
 /// Locks a value that stays whole if a holder panics.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -27,4 +35,13 @@ pub fn available_cpus() -> usize {
         .into_iter()
         .find_map(|name| std::env::var(name).ok()?.parse::<usize>().ok());
     granted.map_or(seen, |granted| granted.clamp(1, seen))
+}
+
+/// The BLAKE3 hash of a file, in hexadecimal.
+pub(crate) fn hash_file(path: &Path) -> io::Result<String> {
+    let mut hasher = blake3::Hasher::new();
+    Ok(hasher
+        .update_reader(File::open(path)?)?
+        .finalize()
+        .to_string())
 }

@@ -27,3 +27,15 @@ pub(crate) fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
     });
     runs.collect::<Vec<_>>().join(",")
 }
+
+/// The least and the greatest of `values`, or one of them if they look the same.
+pub(crate) fn extent(
+    values: impl Iterator<Item = f64> + Clone,
+    show: impl Fn(f64) -> String,
+) -> Option<String> {
+    let (least, greatest) = (values.clone().reduce(f64::min)?, values.reduce(f64::max)?);
+    Some(match [least, greatest].map(show) {
+        [least, greatest] if least == greatest => least,
+        [least, greatest] => format!("{least} to {greatest}"),
+    })
+}

@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    fs::File,
     ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
@@ -14,11 +13,12 @@ use survmc_core::{Column, ColumnKind, Name, Status};
 use super::Table;
 use crate::{
     Error, Exit, Result,
+    layout::STUDY_FILE,
     parquet::read_rows,
     plan::Outline,
-    store::{Manifest, STUDY_FILE, ScenarioRecord, TablesRecord},
+    store::{Manifest, ScenarioRecord, TablesRecord},
     summary::{Measure, Performance, Row, ScenarioSummary, Series, Timing, Value},
-    support::{lock, quoted},
+    support::{hash_file, lock, quoted},
 };
 
 /// One row of `fits.parquet`.
@@ -75,7 +75,7 @@ type Window = (Table, Range<usize>, Arc<Cells>);
 
 /// Rows are read in windows of this many. Parquet decodes whole row groups, so reading small
 /// scenarios one at a time would cost the square of their number.
-const WINDOW: usize = 1 << 16;
+const WINDOW_ROWS: usize = 1 << 16;
 
 impl Results {
     /// Opens a folder whose tables are written, be they complete or partial.
@@ -230,11 +230,8 @@ impl Results {
             return Ok(());
         }
         let path = table.path(&self.folder);
-        let hash = File::open(&path)
-            .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-        let expected = self.tables.hashes.get(&table).map(String::as_str);
-        let fault = match hash {
-            Ok(hash) if Some(hash.to_hex().as_str()) == expected => {
+        let fault = match hash_file(&path) {
+            Ok(hash) if Some(&hash) == self.tables.hashes.get(&table) => {
                 self.verified[table as usize].get_or_init(|| ());
                 return Ok(());
             }
@@ -264,13 +261,14 @@ impl Results {
             .cloned();
         let (_, rows, cells) = match known {
             Some(window) => window,
-            None if end - start >= WINDOW => (
+            None if end - start >= WINDOW_ROWS => (
                 table,
                 start..end,
                 Arc::new(self.read(table, Some(start..end))?),
             ),
             None => {
-                let rows = start - start % WINDOW..(end | (WINDOW - 1)).saturating_add(1).min(last);
+                let rows = start - start % WINDOW_ROWS
+                    ..(end | (WINDOW_ROWS - 1)).saturating_add(1).min(last);
                 let window = (table, rows.clone(), Arc::new(self.read(table, Some(rows))?));
                 let mut windows = windows();
                 windows.push_front(window.clone());

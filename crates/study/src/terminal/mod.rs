@@ -18,8 +18,17 @@ pub use crate::support::printable;
 pub use crate::tabular::{Heading, Table};
 use crate::{
     Error, Result,
+    layout::{LevelKind, VariedKey},
     summary::{ScenarioSummary, incidental, varied_levels},
 };
+
+/// The heading of a column of a key's levels.
+pub(crate) fn key_heading(varied: &VariedKey) -> Heading<'_> {
+    match varied.kind {
+        LevelKind::Integer | LevelKind::Number => Heading::Number(&varied.key),
+        LevelKind::Boolean | LevelKind::Text => Heading::Text(&varied.key),
+    }
+}
 
 /// The tables that end a run: bias, coverage, run time and failures.
 pub fn tables(scenarios: &[ScenarioSummary]) -> String {

@@ -184,7 +184,7 @@ fn top_level_keys_reach_the_outline_which_survives_json() {
     let plan = plan(&study(top, rest));
     let settings = plan.summary_settings();
     assert_eq!((settings.level, settings.nulls["beta.x"]), (0.9, 0.7));
-    assert!(settings.common_replications);
+    assert!(settings.complete_replications);
     assert_eq!(
         plan.precision.as_ref().unwrap().mcse,
         [(Measure::Coverage, 0.01)]

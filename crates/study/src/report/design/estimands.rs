@@ -11,7 +11,7 @@ use crate::tabular::{Cell, Table};
 use crate::{
     report::{
         Caption, Origin, Part,
-        grid::{Grid, Target},
+        grid::{Grid, ParameterResults},
     },
     summary::{Measure, Performance, significant},
 };
@@ -56,7 +56,7 @@ pub(super) fn parts(grid: &Grid<'_>) -> Vec<Part> {
     [table].into_iter().chain(left_out).collect()
 }
 
-fn true_values(parameter: &Target<'_>) -> String {
+fn true_values(parameter: &ParameterResults<'_>) -> String {
     let describe = |each: &&Performance| match each.get(Measure::Bias) {
         _ if !each.truth.is_nan() => Some(significant(each.truth, 6)),
         Some(_) => Some("one for each replication".into()),

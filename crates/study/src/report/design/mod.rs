@@ -5,12 +5,11 @@ mod methods;
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexSet;
 use survmc_core::text::list;
 
 use super::{Caption, Origin, Part, Section, counted, grid::Grid, percent};
 use crate::tabular::{Cell, Table};
-use crate::{plan::LevelKind, tables::Results};
+use crate::{plan::LevelKind, support::extent, tables::Results};
 
 pub(super) fn sections(grid: &Grid<'_>) -> Vec<Section> {
     vec![
@@ -135,19 +134,11 @@ fn differences(results: &Results) -> Option<Part> {
 
 /// How many data sets there are, what they share, and how much of them is censored.
 fn sampling(results: &Results) -> String {
-    let span = |values: Vec<f64>, show: &dyn Fn(f64) -> String| {
-        let ends = [f64::min, f64::max].map(|end| values.iter().copied().reduce(end).map(show));
-        let ends: IndexSet<_> = ends.into_iter().flatten().collect();
-        (!ends.is_empty()).then(|| Vec::from_iter(ends).join(" to "))
-    };
     let (study, records) = (results.outline(), &results.tables.scenarios);
-    let replications = records
-        .iter()
-        .map(|each| each.replications.into())
-        .collect();
+    let replications = records.iter().map(|each| each.replications.into());
     let mut text = format!(
         "Replications of each scenario: {}. The methods were fitted to the same data sets.",
-        span(replications, &|count| count.to_string()).unwrap_or_default(),
+        extent(replications, |count| count.to_string()).unwrap_or_default(),
     );
     if study.precision.is_some() {
         text += " A scenario stopped once its Monte Carlo errors were as small as the study asks.";
@@ -160,7 +151,7 @@ fn sampling(results: &Results) -> String {
         .iter()
         .filter_map(|each| each.data.get("share_censored"));
     let show = |share: f64| format!("{:.1}%", 100.0 * share);
-    if let Some(shares) = span(censored.copied().collect(), &show) {
+    if let Some(shares) = extent(censored.copied(), show) {
         text += &format!(" On average {shares} of a data set's times were censored.");
     }
     text
@@ -216,7 +207,7 @@ fn measures(grid: &Grid<'_>) -> Vec<Part> {
         percent(settings.level),
         percent(settings.size()),
     );
-    let rows = match settings.common_replications {
+    let rows = match settings.complete_replications {
         true => "A replication counts only if every method gave a usable estimate in it.",
         false => "A fit with no usable estimate is left out of its own method's measures.",
     };

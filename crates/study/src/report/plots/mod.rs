@@ -17,14 +17,14 @@ use super::{
     Caption, Part,
     comparison::Comparison,
     figure::{Axis, Panel, Row},
-    grid::{Grid, Sample, Target},
+    grid::{Grid, ParameterResults, Sample},
 };
 use crate::summary::{Measure, Value, quantile};
 
 /// What one figure is drawn from.
 struct Subject<'a> {
     grid: &'a Grid<'a>,
-    parameter: &'a Target<'a>,
+    parameter: &'a ParameterResults<'a>,
     samples: &'a [Sample],
 }
 
@@ -47,7 +47,7 @@ pub(super) fn main_figures(grid: &Grid<'_>, of: &Comparison) -> Vec<Part> {
 /// The figures for a supplement.
 pub(super) fn of_parameter(
     grid: &Grid<'_>,
-    parameter: &Target<'_>,
+    parameter: &ParameterResults<'_>,
     samples: &[Sample],
 ) -> Vec<Part> {
     let of = &Subject {
