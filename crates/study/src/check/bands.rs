@@ -164,9 +164,7 @@ fn measured(check: &Check, scenario: &[Performance]) -> Result<(Value, u64), Str
             "the check matches nothing: the method's parameters are {has}"
         ));
     };
-    let replications = performance
-        .get(Measure::Convergence)
-        .map_or(0, |share| share.n);
+    let replications = performance.attempts();
     let found = performance.get(check.measure).ok_or_else(|| {
         let lacks = match check.measure {
             _ if performance.get(Measure::Mean).is_none() => "a usable fit",

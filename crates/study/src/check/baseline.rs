@@ -94,11 +94,9 @@ impl Record {
         let measures = (performance.measures.iter())
             .filter(|(measure, _)| MEASURES.contains(measure))
             .map(|&(measure, found)| (measure, (finite(found.value), finite(found.mcse), found.n)));
-        let attempted = performance
-            .get(Measure::Convergence)
-            .map_or(0, |share| share.n);
+
         let column = |quantity: Quantity| {
-            let mut column = vec![None; attempted as usize];
+            let mut column = vec![None; performance.attempts() as usize];
             for row in series.rows().filter(Row::counts) {
                 match column.get_mut(row.replication as usize - 1) {
                     Some(cell) => *cell = finite(quantity.of(&row)),

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     guard::Guard,
-    source::{ARCHIVED, OriginalFile, is_archive},
+    original_file::{ARCHIVED, OriginalFile, is_archive},
 };
 use crate::{
     Error, Exit, Registry, Result,
@@ -70,15 +70,16 @@ fn factor(text: &str) -> Result<f64, &'static str> {
 
 pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
     let manifest = Manifest::require(&args.folder).ok();
-    let source = (manifest.as_ref()).and_then(|manifest| OriginalFile::of(&args.folder, manifest));
-    let study_files = source.iter().zip(manifest);
-    let study_files = study_files.flat_map(|(source, manifest)| source.files(&manifest));
+    let original =
+        (manifest.as_ref()).and_then(|manifest| OriginalFile::of(&args.folder, manifest));
+    let study_files = original.iter().zip(manifest);
+    let study_files = study_files.flat_map(|(original, manifest)| original.files(&manifest));
     let baseline = args.baseline.clone().filter(|path| !path.is_dir());
     let mut guard = Guard::reading(study_files.chain(baseline));
     (args.save_baseline.iter()).try_for_each(|path| guard.claim_baseline(path))?;
     (args.junit.iter().chain(&args.markdown)).try_for_each(|path| guard.claim(path))?;
 
-    let change = source.and_then(|source| source.change);
+    let change = original.and_then(|original| original.change);
     let verdict = judge(&args, change.filter(|_| !args.as_run)).or_else(|error| {
         write_files(
             &args,

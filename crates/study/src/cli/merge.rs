@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use indicatif::HumanCount;
 
 use super::{
-    run::{Threads, resuming_command},
+    arguments::Threads,
+    messages::{finishing_commands, indented, print_tables},
     signals::Stop,
 };
 use crate::{
     Exit, Registry, Result,
-    run::{Tables, tell_archives, write_tables},
+    run::{tell_archives, write_tables},
     store::{Completion, Folder, Reading},
-    support::{note, printable, quoted, ranges},
-    terminal,
+    support::{note, quoted, ranges},
 };
 
 /// Join the shards of a study, and write and print its tables.
@@ -45,7 +45,10 @@ pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
     if complete {
         let conclusion = conclude(&mut folder, &completion)?;
         let fits = HumanCount(completion.fits().0);
-        note(format!("{}Merged {fits} fits. {conclusion}", list(&faults)));
+        note(format!(
+            "{}Merged {fits} fits. {conclusion}",
+            indented(&faults)
+        ));
         return Ok(Exit::Done);
     }
 
@@ -68,10 +71,10 @@ pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit> {
         let scenarios = ranges(imprecise);
         report += &format!("  not precise enough yet: scenarios {scenarios}\n");
     }
-    report += &list(&[completion.shard_lines(&folder), faults].concat());
+    report += &indented(&[completion.shard_lines(&folder), faults].concat());
     report += &format!(
         "To finish it:\n{}",
-        list(&finishing_commands(&folder, &completion))
+        indented(&finishing_commands(&folder, &completion))
     );
     note(report.trim_end());
     Ok(Exit::Incomplete)
@@ -87,51 +90,4 @@ fn conclude(folder: &mut Folder, completion: &Completion) -> Result<String> {
         "Partial"
     };
     Ok(format!("{kind} tables are in {}.", quoted(&folder.path)))
-}
-
-pub(super) fn print_tables(tables: &Tables) -> Result<()> {
-    let heading = tables.heading.iter().map(|line| format!("{line}\n\n"));
-    terminal::print(&(heading.collect::<String>() + &terminal::tables(&tables.summaries)))
-}
-
-/// Indented lines.
-pub(super) fn list(lines: &[String]) -> String {
-    lines.iter().map(|line| format!("  {line}\n")).collect()
-}
-
-/// The shell commands that make the missing fits and no others.
-pub(super) fn finishing_commands(folder: &Folder, completion: &Completion) -> Vec<String> {
-    let manifest = &folder.manifest;
-    let words = |words: &[String]| words.iter().map(quoted).collect::<Vec<_>>().join(" ");
-    let (study, out) = (words(&manifest.arguments), quoted(&folder.path));
-    let run = format!("survmc run {study} --out {out}");
-    let shards = completion.unfinished_shards.iter().map(u32::to_string);
-    let mut commands = match (manifest.shards, &manifest.submitted_with) {
-        (None, _) => {
-            let study = manifest
-                .arguments
-                .first()
-                .map_or("STUDY.toml", String::as_str);
-            return vec![printable(&resuming_command(manifest, study, &folder.path))];
-        }
-        (Some(count), Some(options)) => {
-            let options = words(options);
-            let submit = format!("survmc submit {study} --shards {count} --out {out} {options}");
-            return vec![printable(submit.trim_end())];
-        }
-        (Some(count), None) if shards.len() <= 8 => {
-            (shards.map(|index| format!("{run} --shard {index}/{count}"))).collect()
-        }
-        (Some(count), None) => {
-            let list = match shards.len() == count as usize {
-                true => format!("$(seq {count})"),
-                false => shards.collect::<Vec<_>>().join(" "),
-            };
-            vec![format!(
-                "for i in {list}; do {run} --shard $i/{count}; done"
-            )]
-        }
-    };
-    commands.push(format!("survmc merge {out}"));
-    commands.iter().map(|line| printable(line)).collect()
 }

@@ -1,10 +1,13 @@
 //! The command line. Each command is one module with its `Args` and its `run`.
 
+mod arguments;
 mod check;
 mod fit;
 mod guard;
 mod init;
 mod merge;
+mod messages;
+mod original_file;
 mod plan;
 mod progress;
 mod replay;
@@ -13,10 +16,11 @@ mod run;
 mod signals;
 mod simulate;
 mod solve;
-mod source;
+
 mod status;
 mod submit;
 mod summarise;
+mod trace;
 
 use std::{ffi::OsString, process::ExitCode};
 

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::run::resuming_command;
+use super::messages::resuming_command;
 use crate::{
     external,
     layout::{ARCHIVES_FOLDER, STUDY_FILE},

@@ -4,14 +4,14 @@ use std::{path::PathBuf, time::Duration};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::run::OverrideArgs;
+use super::arguments::OverrideArgs;
 use crate::{
     Exit, Registry, Result, check,
     plan::{Plan, VariedKey},
     replicate::Mismatches,
     run::Pilot,
     summary::{MISSING, Measure, duration, significant},
-    support::{available_cpus, counted, extent, note, printable},
+    support::{available_cpus, counted, from_to, note, printable},
     terminal::{
         self,
         Heading::{Number, Text},
@@ -116,7 +116,7 @@ fn scenarios(plan: &Plan, pilot: Option<&Pilot>) -> String {
         let counts = pilot.data.iter().map(|data| data.count as f64);
         format!(
             " (pilot data sets of each: {})",
-            extent(counts, |count| count.to_string()).unwrap_or_default()
+            from_to(counts, |count| count.to_string()).unwrap_or_default()
         )
     });
     format!("Scenarios{note}\n{}", table.to_text())
@@ -195,7 +195,7 @@ fn errors(plan: &Plan, pilot: &Pilot) -> String {
             .map(|(spread, count)| spread / count.sqrt());
         let show = |value| significant(value, 2);
         let [spreads, errors] =
-            [extent(spreads, show), extent(errors, show)].map(Option::unwrap_or_default);
+            [from_to(spreads, show), from_to(errors, show)].map(Option::unwrap_or_default);
         table.row([method, parameter, &*spreads, &*errors]);
     }
     let coverage = significant((plan.level * (1.0 - plan.level) / planned).sqrt(), 2);

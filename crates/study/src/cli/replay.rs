@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 
 use indexmap::IndexSet;
-use survmc_core::{Fit, Name, Observer};
+use survmc_core::{Fit, Name};
 
-use super::guard::Guard;
-use super::{run::OverrideArgs, simulate::DataSet};
+use super::{
+    arguments::{DataSet, OverrideArgs},
+    guard::Guard,
+    trace::Trace,
+};
 use crate::{
     Error, Exit, Registry, Result,
     plan::{Analysis, Plan, Scenario},
@@ -14,10 +17,11 @@ use crate::{
     report::plots,
     study_file::Problem,
     summary::{MISSING, duration, significant},
+    support::printable,
     terminal::{
         self,
         Heading::{Number, Text},
-        Table, printable,
+        Table,
     },
 };
 
@@ -42,23 +46,6 @@ pub(super) struct Args {
     full: bool,
     #[command(flatten)]
     overrides: OverrideArgs,
-}
-
-/// What a method reported while it ran.
-#[derive(Default)]
-pub(super) struct Trace {
-    pub iterations: Vec<(u32, Vec<(Name, f64)>)>,
-    pub output: String,
-}
-
-impl Observer for Trace {
-    fn iteration(&mut self, number: u32, values: &[(Name, f64)]) {
-        self.iterations.push((number, values.to_vec()));
-    }
-
-    fn output(&mut self, text: &str) {
-        self.output.push_str(text);
-    }
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {

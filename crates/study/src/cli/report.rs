@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::source::{ARCHIVED, OriginalFile, is_archive};
+use super::original_file::{ARCHIVED, OriginalFile, is_archive};
 use crate::{
     Exit, Registry, Result,
     report::{self, Input, Origin},
@@ -33,13 +33,15 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let results = Results::open(&args.folder)?;
     let study = results.outline();
-    let source = OriginalFile::of(&args.folder, &results.manifest).filter(|_| !args.as_run);
-    let change = source.as_ref().and_then(|source| source.change.as_ref());
+    let original = OriginalFile::of(&args.folder, &results.manifest).filter(|_| !args.as_run);
+    let change = original
+        .as_ref()
+        .and_then(|original| original.change.as_ref());
     let warning = match change {
         Some(change) => Some(format!("These results are out of date: {change}.")),
         None => is_archive(&args.folder).then(|| ARCHIVED.into()),
     };
-    let text = match source.as_ref().filter(|_| change.is_none()) {
+    let text = match original.as_ref().filter(|_| change.is_none()) {
         Some(current) => current.text.clone(),
         None => study_file::read_text(&results.study_file())?,
     };

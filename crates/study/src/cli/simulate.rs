@@ -2,22 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::guard::Guard;
-use super::run::OverrideArgs;
+use super::{
+    arguments::{DataSet, OverrideArgs},
+    guard::Guard,
+};
 use crate::{Exit, Registry, Result, data_file, plan::Plan, replicate::Replicator, support::note};
-
-// Which data set of which study; `replay` takes it too.
-#[derive(Debug, clap::Args)]
-pub(super) struct DataSet {
-    /// The study file
-    pub study: PathBuf,
-    /// The scenario's number, as `survmc plan` lists it
-    #[arg(long, value_name = "S", default_value_t = 1)]
-    pub scenario: usize,
-    /// The replication's number, from 1
-    #[arg(long, value_name = "R", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
-    pub replication: u64,
-}
 
 /// Write the very data set that a replication saw
 #[derive(Debug, clap::Args)]

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{
+    arguments::{AS_SOLVED, StudyArgs, Threads},
+    messages::{computed, stopped},
     progress::Console,
-    run::{AS_SOLVED, StudyArgs, Threads, computed, stopped},
 };
 use crate::{
     Exit, Registry, Result,
@@ -132,7 +133,7 @@ fn printout(
         target.target
     );
     let mut text = format!("{}\n{}", printable(&title), table.to_text());
-    text += "The interval and the errors in brackets are Monte Carlo errors.\n";
+    text += "The interval and the errors in parentheses are Monte Carlo errors.\n";
     if rows.iter().any(|row| row.finding == Finding::OutOfReach) {
         text += &format!(
             "Out of reach, {measure} is that at the best end of the range; widen `between` to look further.\n"

@@ -5,15 +5,14 @@ use std::{collections::BTreeMap, path::PathBuf};
 use indicatif::HumanCount;
 
 use super::{
-    merge::{finishing_commands, list},
-    run::Threads,
+    arguments::Threads,
+    messages::{finishing_commands, indented},
 };
 use crate::{
     Exit, Registry, Result,
     store::{Completion, Folder, Reading},
     summary::duration,
-    support::printable,
-    support::quoted,
+    support::{printable, quoted},
     terminal::{self, Heading::*, Table},
 };
 
@@ -129,7 +128,7 @@ fn outlook(folder: &Folder, completion: &Completion) -> String {
     match processes {
         0 => format!(
             "Nothing is running{left}. Unless jobs are queued, finish it with:\n{}",
-            list(&finishing_commands(folder, completion))
+            indented(&finishing_commands(folder, completion))
         ),
         1 if threads == 1 => format!("Running on 1 thread{left}.\n"),
         1 => format!("Running on {threads} threads{left}.\n"),

@@ -1,6 +1,6 @@
 //! `survmc submit`.
 
-use super::run::{StudyArgs, Threads};
+use super::arguments::{StudyArgs, Threads};
 use crate::{
     Error, Exit, Registry, Result,
     replicate::Mismatches,

@@ -9,11 +9,12 @@ use survmc_sim::{Design, Generator};
 use super::{
     Scripted, Scripts,
     estimates::{numbers, texts},
+    keys::own_keys,
     language::Language,
     message::Request,
     pool::with_output,
     script::{CallEnd, crash_message},
-    settings::{Setup, own_keys},
+    scripts::Setup,
 };
 use crate::study_file::{Checked, Node, Problem};
 

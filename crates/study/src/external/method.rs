@@ -7,10 +7,11 @@ use survmc_core::{
 
 use super::{
     Scripted, Scripts, estimates,
+    keys::own_keys,
     language::Language,
     message::{Request, short_seed},
     script::{CallEnd, crash_message},
-    settings::{Setup, own_keys},
+    scripts::Setup,
 };
 use crate::study_file::{Checked, Node};
 

@@ -8,6 +8,7 @@ mod dependency;
 pub(crate) mod design;
 mod digest;
 mod estimates;
+mod keys;
 mod language;
 mod launch;
 mod message;
@@ -17,15 +18,16 @@ mod pool;
 mod process;
 mod provenance;
 mod script;
-mod settings;
+mod scripts;
 mod watch;
 
 pub(crate) use dependency::{Dependency, folder_of, is_unchanged};
+pub(crate) use keys::{design_schema, method_schema};
 pub(crate) use language::{Command, Language, Python, R};
 pub(crate) use launch::{ORIGIN_FILE, R_STARTUP_FILES, inherit};
 pub(crate) use provenance::Loaded;
 pub(crate) use script::Script;
-pub(crate) use settings::{Scripts, design_schema, method_schema};
+pub(crate) use scripts::Scripts;
 
 /// A design or a method, the values that its numbers depend on, and the function behind it.
 pub(crate) type Scripted<T> = (Box<T>, serde_json::Value, std::sync::Arc<Script>);

@@ -1,4 +1,4 @@
-//! The keys that say how to run a user's function.
+//! The functions that one study names, each set up once.
 
 use std::{
     collections::BTreeMap,
@@ -9,8 +9,6 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 use survmc_sim::{FittedDesign, Origin, SettingError};
 
@@ -18,73 +16,16 @@ use super::{
     Script,
     dependency::{Dependency, folder_of},
     digest::shorten,
+    keys::{COMMAND_KEYS, FUNCTION_KEYS, Function, Program, SHARED_KEYS, Shared, only},
     language::{Glue, Language},
     launch::{Launch, variable},
     origins::Origins,
     watch::Watch,
 };
-use crate::study_file::{Checked, Node, Problem, Value};
+use crate::study_file::{Checked, Node, Problem};
 
 /// Long enough for any sound fit; it is there for one that hangs.
 const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
-
-/// The keys of every kind that runs in another process.
-const SHARED_KEYS: [&str; 3] = ["settings", "depends", "timeout"];
-const FUNCTION_KEYS: [&str; 4] = ["file", "code", "function", "interpreter"];
-const COMMAND_KEYS: [&str; 1] = ["command"];
-
-#[derive(Deserialize, JsonSchema)]
-struct Shared {
-    /// Passed to the function as they are.
-    #[serde(default)]
-    settings: Map<String, Json>,
-    /// Other files or folders that the function reads. A change to one makes old results stale.
-    #[serde(default)]
-    depends: Vec<String>,
-    /// The seconds that one call may take; 600 by default.
-    timeout: Option<f64>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Function {
-    /// The script, relative to the study file.
-    file: Option<String>,
-    /// The text of a script, in place of a `file`.
-    code: Option<String>,
-    /// The function in it: by default `fit` for a method and `generate` for a design.
-    function: Option<String>,
-    /// The interpreter's name or path, or a list of it and its arguments.
-    interpreter: Option<Words>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Program {
-    /// The program and its arguments, run in the study file's folder.
-    command: Words,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    untagged,
-    expecting = "expected a program, or a list of a program and its arguments"
-)]
-enum Words {
-    One(String),
-    Several(Vec<String>),
-}
-
-impl Words {
-    fn into_list(self, node: &Node) -> Checked<Vec<String>> {
-        let words = match self {
-            Self::One(word) => vec![word],
-            Self::Several(words) => words,
-        };
-        match words.first() {
-            Some(program) if !program.is_empty() => Ok(words),
-            _ => Err(node.problem("this names no program")),
-        }
-    }
-}
 
 /// A function of the user's, as one table sets it up.
 #[derive(Clone)]
@@ -103,15 +44,6 @@ pub(crate) struct Scripts {
     folder: PathBuf,
     known: IndexMap<String, Arc<Script>>,
     origins: Origins,
-}
-
-pub(super) fn own_keys<L: Language>() -> Vec<&'static str> {
-    let keys = if L::GLUE.is_some() {
-        &FUNCTION_KEYS[..]
-    } else {
-        &COMMAND_KEYS
-    };
-    [keys, &SHARED_KEYS].concat()
 }
 
 impl Scripts {
@@ -140,7 +72,7 @@ impl Scripts {
         self.origins.get(&self.study, settings)
     }
 
-    /// Reads the [`own_keys`] of `table`, and no others.
+    /// Reads the [`own_keys`](super::keys::own_keys) of `table`, and no others.
     pub(super) fn read<L: Language>(&mut self, table: &Node, function: &str) -> Checked<Setup> {
         let shared: Shared = only(table, &SHARED_KEYS)?.read()?;
         let seconds = shared.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
@@ -277,31 +209,4 @@ fn default_interpreter(glue: &Glue) -> OsString {
         Some(name) => name,
         None => glue.interpreter.into(),
     }
-}
-
-/// `table` with only these keys.
-fn only(table: &Node, keys: &[&str]) -> Checked<Node> {
-    let mut entries = table.table()?.clone();
-    entries.retain(|key, _| keys.contains(&key.as_str()));
-    Ok(table.with(Value::Table(entries)))
-}
-
-pub(crate) fn method_schema<L: Language>(generator: &mut SchemaGenerator) -> Schema {
-    let own = match L::GLUE {
-        Some(_) => Function::json_schema(generator),
-        None => Program::json_schema(generator),
-    };
-    let parts = [own, Shared::json_schema(generator)];
-    let keys = parts
-        .iter()
-        .filter_map(|part| part.get("properties")?.as_object());
-    let keys: Map<_, _> = keys.flat_map(Map::clone).collect();
-    schemars::json_schema!({ "type": "object", "properties": keys })
-}
-
-/// Any further key is one of the scenario's values.
-pub(crate) fn design_schema<L: Language>(generator: &mut SchemaGenerator) -> Schema {
-    let mut schema = method_schema::<L>(generator);
-    schema.insert("additionalProperties".into(), true.into());
-    schema
 }

@@ -93,6 +93,13 @@ impl Schema {
         Self::new(leading.chain(table.columns()))
     }
 
+    /// Writes a whole table, as one row group.
+    pub fn write(&self, path: &Path, columns: Vec<Column>) -> Result<()> {
+        let mut file = TableFile::create(path, self)?;
+        file.append(&self.encode(columns)?);
+        file.finish(&[])?.0.commit()
+    }
+
     /// Encodes one column for each of the schema's. NaN becomes null; a Boolean is 0 or 1.
     pub fn encode(&self, columns: Vec<Column>) -> Result<RowGroup> {
         let rows = columns.first().map_or(0, |column| column.values.len());

@@ -9,7 +9,7 @@ use survmc_core::{Column, ColumnKind, Frame};
 use super::{
     ValueLabels,
     decode::{ParquetFile, refusal},
-    encode::{Schema, TableFile},
+    encode::Schema,
     levels,
 };
 use crate::{Error, Result, support::catch_panic};
@@ -19,10 +19,7 @@ const MOST_CELLS: usize = 1 << 30;
 
 /// Writes `frame` to `path`, which changes only once the whole file is there. NaN becomes null.
 pub fn write_frame(path: &Path, frame: &Frame) -> Result<()> {
-    let schema = Schema::of_frame(frame);
-    let mut file = TableFile::create(path, &schema)?;
-    file.append(&schema.encode(frame.columns.clone())?);
-    file.finish(&[])?.0.commit()
+    Schema::of_frame(frame).write(path, frame.columns.clone())
 }
 
 /// Reads a Parquet file.
@@ -119,7 +116,7 @@ fn is_readable(dtype: &ArrowDataType) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::TableFile, *};
 
     #[test]
     fn a_frame_comes_back_bit_for_bit() {

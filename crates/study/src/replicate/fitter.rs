@@ -51,14 +51,10 @@ impl Fitter {
 }
 
 fn repeated_parameter(estimates: &[Estimate]) -> Option<&str> {
-    let mut numbered = estimates.iter().enumerate();
-    numbered
-        .find(|(at, entry)| {
-            estimates[..*at]
-                .iter()
-                .any(|other| other.name == entry.name)
-        })
-        .map(|(_, entry)| &*entry.name)
+    let mut names = Vec::from_iter(estimates.iter().map(|entry| &*entry.name));
+    names.sort_unstable();
+    let repeated = names.array_windows().find(|[one, next]| one == next);
+    repeated.map(|[name, _]| *name)
 }
 
 #[cfg(test)]

@@ -2,11 +2,11 @@
 
 mod fitter;
 mod mismatches;
+mod own_code;
 mod replicator;
-mod scripts;
 
 pub use fitter::Fitter;
 pub(crate) use mismatches::Mismatches;
+pub use own_code::OwnCode;
+pub(crate) use own_code::{Role, is_of_design};
 pub use replicator::Replicator;
-pub use scripts::OwnCode;
-pub(crate) use scripts::{Role, is_of_design};

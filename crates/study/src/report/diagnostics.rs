@@ -7,7 +7,8 @@ use super::{Caption, Origin, Part, Section, grid::Grid, performance::PARENTHESES
 use crate::tabular::{Cell, Table};
 use crate::{
     Result,
-    summary::{ScenarioSummary, Value, grouped, statistics::Moments},
+    summary::{ScenarioSummary, Value, statistics::Moments},
+    support::grouped,
     tables::{DiagnosticRow, Results},
 };
 

@@ -11,8 +11,8 @@ use super::{
 use crate::tabular::{Cell, Table};
 use crate::{
     Result,
-    summary::{ScenarioSummary, Value, grouped, statistics::Moments, unusable},
-    support::quoted,
+    summary::{ScenarioSummary, Value, statistics::Moments, unusable},
+    support::{grouped, quoted},
     tables::{FitRow, Results},
 };
 

@@ -16,6 +16,7 @@ mod page;
 mod performance;
 pub mod plots;
 mod repeating;
+mod sample;
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,8 @@ use crate::{
 use choices::Choices;
 use comparison::Comparison;
 use figure::Figure;
-use grid::{Grid, ParameterResults, Sample};
+use grid::{Grid, ParameterResults};
+use sample::{Sample, drawn_scenarios};
 
 const RESULTS: &str = "Results";
 
@@ -80,7 +82,7 @@ pub fn write(
         },
         choices,
     );
-    let samples = (grid.drawn_scenarios()?.into_iter())
+    let samples = (drawn_scenarios(&grid)?.into_iter())
         .map(|index| {
             Ok(Sample::new(
                 &grid,

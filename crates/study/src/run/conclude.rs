@@ -9,7 +9,7 @@ use crate::{
     replicate::is_of_design,
     store::{Completion, Folder, Stopping, gather},
     summary::ScenarioSummary,
-    support::{quoted, ranges},
+    support::{from_to, quoted, ranges},
     tables::draft_tables,
 };
 
@@ -55,11 +55,11 @@ pub(crate) fn write_tables(folder: &mut Folder, completion: &Completion) -> Resu
 }
 
 fn heading(study: &Outline, completion: &Completion) -> Option<String> {
-    let counts = completion.scenarios.iter().map(|each| each.replications());
-    let counts = match [counts.clone().min()?, counts.max()?].map(u64::from) {
-        [least, most] if least == most => HumanCount(most).to_string(),
-        [least, most] => format!("{} to {}", HumanCount(least), HumanCount(most)),
-    };
+    let counts = completion
+        .scenarios
+        .iter()
+        .map(|each| each.replications().into());
+    let counts = from_to(counts, |count| HumanCount(count as u64).to_string())?;
     let greatest = HumanCount(study.replications);
     if !completion.is_complete() {
         return Some(format!(
@@ -69,7 +69,7 @@ fn heading(study: &Outline, completion: &Completion) -> Option<String> {
     study.precision.as_ref()?;
     let mut heading = format!("Scenarios stopped at {counts} replications.");
     let [short, untargeted] = [Stopping::Exhausted, Stopping::Untargeted]
-        .map(|verdict| ranges(completion.with_verdict(verdict)));
+        .map(|stopping| ranges(completion.with_stopping(stopping)));
     if !short.is_empty() {
         heading +=
             &format!(" Less precise than asked at the limit of {greatest}: scenarios {short}.");

@@ -8,7 +8,7 @@ use crate::{
     Error, Result,
     plan::Outline,
     store::Folder,
-    support::{printable, quoted},
+    support::{printable, quoted, quoted_words},
 };
 
 /// The number of early replications, and of failures that a method must have to be given up.
@@ -106,8 +106,7 @@ impl Probation {
                 first: Some((scenario, replication, message)),
             }) = suspect
             {
-                let study: Vec<_> = folder.manifest.arguments.iter().map(quoted).collect();
-                let (study, scenario) = (study.join(" "), scenario + 1);
+                let (study, scenario) = (quoted_words(&folder.manifest.arguments), scenario + 1);
                 return Err(Error::input(format!(
                     "method `{}` failed on all of its first {failures} data sets: {}\n\
                      To record its failures and go on, add --keep-going. To see one in full:\n\

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     Error, Result,
     plan::Plan,
-    support::{quoted, ranges},
+    support::{quoted, quoted_words, ranges},
 };
 
 /// Options of `sbatch` that `submit` sets itself.
@@ -38,7 +38,7 @@ fn program() -> Result<String> {
         let own = std::env::current_exe().map_err(Error::io("find", Path::new("survmc")))?;
         return Ok(quoted(own));
     };
-    Ok(words.iter().map(quoted).collect::<Vec<_>>().join(" "))
+    Ok(quoted_words(words))
 }
 
 /// What the user says about the jobs.
@@ -249,12 +249,8 @@ impl<'a> Submission<'a> {
         let texts = jobs
             .chain([(&self.merge, &after[..])])
             .map(|(batch, after)| {
-                let words: Vec<_> = batch.arguments(after).iter().map(quoted).collect();
-                format!(
-                    "{}# sbatch {}\n",
-                    batch.script,
-                    words.join(" ").replace('\n', "\n# ")
-                )
+                let words = quoted_words(&batch.arguments(after));
+                format!("{}# sbatch {}\n", batch.script, words.replace('\n', "\n# "))
             });
         texts.collect::<Vec<_>>().join("\n")
     }

@@ -8,7 +8,7 @@ use super::Finding;
 use crate::{
     Result,
     layout::{Level, LevelKind, SOLUTION_FILE, VariedKey},
-    parquet::{Schema, TableFile},
+    parquet::Schema,
     plan::Target,
 };
 
@@ -90,9 +90,8 @@ impl Solution {
         }
         columns.extend(own);
         let schema = Schema::new(columns.iter().map(|(kind, column)| (&*column.name, *kind)));
-        let mut file = TableFile::create(&folder.join(SOLUTION_FILE), &schema)?;
-        file.append(&schema.encode(columns.into_iter().map(|(_, column)| column).collect())?);
-        file.finish(&[])?.0.commit()
+        let columns = columns.into_iter().map(|(_, column)| column);
+        schema.write(&folder.join(SOLUTION_FILE), columns.collect())
     }
 }
 

@@ -1,17 +1,12 @@
-//! How far a study has got, and what is wrong with its parts.
+//! How far a study has got.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use survmc_core::Status;
 
-use super::{Folder, Goal, Replications, Shard, Stopping, part::Damage};
-use crate::{
-    Result,
-    plan::Scenario,
-    replicate::is_of_design,
-    support::{printable, ranges},
-};
+use super::{Folder, Goal, Replications, Shard, Stopping};
+use crate::{Result, plan::Scenario, support::ranges};
 
 /// How far one scenario has got.
 pub(crate) struct ScenarioCompletion {
@@ -30,7 +25,7 @@ impl ScenarioCompletion {
     /// Its `finished` goes as far as `wanted`.
     fn new(folder: &Folder, scenario: &Scenario, goal: Goal, shard: Option<Shard>) -> Self {
         let asked = folder.manifest.wanted.get(scenario.number - 1).copied();
-        let wanted = match goal.verdict {
+        let wanted = match goal.stopping {
             Stopping::Open => goal.forecast.max(asked.unwrap_or(0)),
             _ => goal.replications,
         };
@@ -122,21 +117,21 @@ impl Completion {
 
     /// What [`Manifest::wanted`](super::Manifest::wanted) should be.
     pub fn wanted(&self) -> Vec<u32> {
-        let open = (self.scenarios.iter()).filter(|each| each.goal.verdict != Stopping::Fixed);
+        let open = (self.scenarios.iter()).filter(|each| each.goal.stopping != Stopping::Fixed);
         open.map(|scenario| scenario.wanted).collect()
     }
 
-    /// The numbers of the scenarios with this verdict.
-    pub fn with_verdict(&self, verdict: Stopping) -> Vec<u32> {
+    /// The numbers of the scenarios that stop in this way.
+    pub fn with_stopping(&self, stopping: Stopping) -> Vec<u32> {
         let numbered = self.scenarios.iter().zip(1..);
-        let found = numbered.filter(|(each, _)| each.goal.verdict == verdict);
+        let found = numbered.filter(|(each, _)| each.goal.stopping == stopping);
         found.map(|(_, number)| number).collect()
     }
 
     /// The numbers of the scenarios that have passed a checkpoint and need more replications.
     pub fn imprecise(&self, folder: &Folder) -> Vec<u32> {
         let first = Goal::all_first(&folder.manifest.study);
-        let mut open = self.with_verdict(Stopping::Open);
+        let mut open = self.with_stopping(Stopping::Open);
         open.retain(|number| {
             self.scenarios[*number as usize - 1].goal != first[*number as usize - 1]
         });
@@ -168,64 +163,5 @@ impl Completion {
             (!shards.is_empty()).then(|| format!("{word}: {noun} {} of {count}", ranges(shards)))
         });
         lines.collect()
-    }
-}
-
-impl Folder {
-    /// Whether each part comes from a study that this folder has never held, and is of no use.
-    fn foreign_parts(&self) -> Vec<bool> {
-        let used = self.all_keys().flat_map(|key| self.store.parts_with(key));
-        let used: HashSet<_> = used.collect();
-        let parts = self.store.parts.iter().enumerate();
-        let foreign = parts.map(|(at, part)| {
-            let known = |study| self.manifest.history.contains(study);
-            !used.contains(&at)
-                && part
-                    .start
-                    .as_ref()
-                    .is_some_and(|start| !known(&start.study))
-        });
-        foreign.collect()
-    }
-
-    /// A line for each part that is foreign or, if `with_damage`, damaged.
-    pub fn faults(&self, with_damage: bool) -> Vec<String> {
-        let parts = self.store.parts.iter().zip(self.foreign_parts());
-        let faults = parts.filter_map(|(part, foreign)| {
-            let path = part.path.display();
-            Some(printable(&match part.damage.filter(|_| with_damage) {
-                _ if foreign => format!("foreign: {path} is from another study, and is not used"),
-                Some(Damage::CutShort) => format!("damaged: {path} is cut short"),
-                Some(Damage::Checksum) => format!("damaged: {path} fails a checksum"),
-                None => return None,
-            }))
-        });
-        faults.collect()
-    }
-
-    /// The number of live processes, and of their threads.
-    pub fn running(&self) -> (usize, u32) {
-        let running = self.store.parts.iter().filter(|part| part.running);
-        let starts = running.clone().filter_map(|part| part.start.as_ref());
-        (running.count(), starts.map(|start| start.threads).sum())
-    }
-
-    /// A method whose fits were made with two versions of one package, and that package.
-    pub fn disagreement(&self) -> Option<(&str, &str)> {
-        let study = &self.manifest.study;
-        let mut seen = BTreeMap::new();
-        for scenario in &study.scenarios {
-            for (analysis, key) in scenario.analyses.iter().zip(&self.keys(scenario)[1..]) {
-                let method = &*study.methods[analysis.method].name;
-                for (package, digest) in self.store.loaded(*key).flatten() {
-                    // All methods share the data.
-                    let user = Some(method).filter(|_| !is_of_design(package));
-                    if *seen.entry((user, package)).or_insert(digest) != digest {
-                        return Some((method, package));
-                    }
-                }
-            }
-        }
-        None
     }
 }

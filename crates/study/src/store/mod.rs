@@ -7,6 +7,7 @@ mod archive;
 mod block;
 mod changes;
 mod completion;
+mod faults;
 mod folder;
 mod gather;
 mod index;

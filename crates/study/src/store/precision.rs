@@ -32,7 +32,7 @@ pub(crate) struct Goal {
     pub replications: u32,
     /// The checkpoint that it is likely to stop at.
     pub forecast: u32,
-    pub verdict: Stopping,
+    pub stopping: Stopping,
 }
 
 /// A fifth more, rounded up to two significant digits.
@@ -45,14 +45,14 @@ fn next_checkpoint(last: u32, greatest: u32) -> u32 {
 impl Goal {
     /// The goal of a scenario with no results.
     pub fn first(study: &Outline, scenario: &Scenario) -> Self {
-        let (replications, verdict) = match &study.precision {
+        let (replications, stopping) = match &study.precision {
             Some(precision) => (precision.min_replications.max(1), Stopping::Open),
             None => (study.replications_of(scenario), Stopping::Fixed),
         };
         Self {
             replications: replications as u32,
             forecast: replications as u32,
-            verdict,
+            stopping,
         }
     }
 
@@ -86,20 +86,20 @@ impl Goal {
         precision: &Precision,
     ) -> Result<()> {
         let greatest = folder.manifest.study.replications as u32;
-        while self.verdict == Stopping::Open {
+        while self.stopping == Stopping::Open {
             let finished = (folder.store).finished(folder.keys(scenario), self.replications);
             if finished.count() < self.replications {
                 break;
             }
             self.forecast = self.replications;
             let Some(excess) = excess(&gather(folder, scenario, &finished)?, precision) else {
-                self.verdict = Stopping::Untargeted;
+                self.stopping = Stopping::Untargeted;
                 break;
             };
             if excess <= 1.0 {
-                self.verdict = Stopping::Precise;
+                self.stopping = Stopping::Precise;
             } else if self.replications >= greatest {
-                self.verdict = Stopping::Exhausted;
+                self.stopping = Stopping::Exhausted;
             } else {
                 // Monte Carlo errors shrink with the square root of the replications.
                 let needed = f64::from(self.replications) * excess * excess;

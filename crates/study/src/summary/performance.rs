@@ -34,6 +34,11 @@ impl Performance {
         found.map(|(_, value)| *value)
     }
 
+    /// The replications that the method was fitted to, whether or not they count.
+    pub fn attempts(&self) -> u64 {
+        self.get(Measure::Convergence).map_or(0, |share| share.n)
+    }
+
     /// What its [`Measure::Power`] is.
     pub fn rejections(&self) -> Rejections {
         match self.truth_is_null {

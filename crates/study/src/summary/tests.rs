@@ -1,6 +1,6 @@
 use approx::assert_relative_eq;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
-use survmc_core::{Status, numerics::distributions::normal_quantile};
+use survmc_core::{Alternative, Status, numerics::distributions::normal_quantile};
 
 use super::{statistics::Moments, *};
 

@@ -8,17 +8,20 @@ mod text;
 
 use std::{
     fs::File,
+    hash::Hash,
     io,
     path::Path,
     sync::{Mutex, MutexGuard, PoisonError},
 };
+
+use indexmap::IndexMap;
 
 pub use draft::Draft;
 pub(crate) use panics::catch_panic;
 pub use small_map::SmallMap;
 pub use survmc_core::text::{counted, printable};
 pub use text::quoted;
-pub(crate) use text::{extent, note, ranges};
+pub(crate) use text::{from_to, note, quoted_words, ranges};
 
 /// Beyond this, two whole numbers could round to one `f64`.
 pub(crate) const EXACT_BELOW: f64 = (1u64 << 53) as f64;
@@ -44,4 +47,15 @@ pub(crate) fn hash_file(path: &Path) -> io::Result<String> {
         .update_reader(File::open(path)?)?
         .finalize()
         .to_string())
+}
+
+/// The values that go with each key, in order of first appearance.
+pub(crate) fn grouped<K: Hash + Eq, V>(
+    pairs: impl IntoIterator<Item = (K, V)>,
+) -> IndexMap<K, Vec<V>> {
+    let mut groups: IndexMap<K, Vec<V>> = IndexMap::new();
+    for (key, value) in pairs {
+        groups.entry(key).or_default().push(value);
+    }
+    groups
 }

@@ -18,6 +18,11 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
     quoter.quote(&word).unwrap_or_default().into_owned()
 }
 
+/// Arguments as they are typed in a shell.
+pub(crate) fn quoted_words(words: &[impl AsRef<OsStr>]) -> String {
+    Vec::from_iter(words.iter().map(quoted)).join(" ")
+}
+
 /// Increasing numbers as Slurm's `--array` writes them: `3,7-9`.
 pub(crate) fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
     let numbers: Vec<_> = numbers.into_iter().collect();
@@ -29,7 +34,7 @@ pub(crate) fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
 }
 
 /// The least and the greatest of `values`, or one of them if they look the same.
-pub(crate) fn extent(
+pub(crate) fn from_to(
     values: impl Iterator<Item = f64> + Clone,
     show: impl Fn(f64) -> String,
 ) -> Option<String> {

@@ -8,7 +8,7 @@ use survmc_core::{Column, ColumnKind, Status};
 use super::Table;
 use crate::{
     Result,
-    parquet::{Schema, TableFile},
+    parquet::Schema,
     plan::{Level, VariedKey},
     summary::{Performance, ScenarioSummary, Timing},
 };
@@ -120,8 +120,5 @@ pub fn write_summary<'a>(
     for (levels, summary) in scenarios {
         rows.add_summary(summary.scenario as usize, &summary.performance, levels);
     }
-    let schema = Schema::of(Table::Summary, varied);
-    let mut file = TableFile::create(path, &schema)?;
-    file.append(&schema.encode(rows.into_columns())?);
-    file.finish(&[])?.0.commit()
+    Schema::of(Table::Summary, varied).write(path, rows.into_columns())
 }

@@ -14,12 +14,12 @@ pub use performance::all_measures;
 use rayon::prelude::*;
 use survmc_core::text::{counted, list};
 
-pub use crate::support::printable;
 pub use crate::tabular::{Heading, Table};
 use crate::{
     Error, Result,
     layout::{LevelKind, VariedKey},
     summary::{ScenarioSummary, incidental, varied_levels},
+    support::printable,
 };
 
 /// The heading of a column of a key's levels.
@@ -45,7 +45,8 @@ pub fn tables(scenarios: &[ScenarioSummary]) -> String {
         let first = printable(first);
         format!("Not shown: {count} with no true value, such as {first}.\n")
     });
-    let sections: [&(dyn Fn(&[ScenarioSummary]) -> Option<String> + Sync); _] = [
+    type Section<'a> = &'a (dyn Fn(&[ScenarioSummary]) -> Option<String> + Sync);
+    let sections: [Section<'_>; _] = [
         &scenario_list,
         &performance::bias,
         &performance::coverage,

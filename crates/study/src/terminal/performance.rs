@@ -7,13 +7,16 @@ use survmc_core::Parameter;
 
 use super::{
     Heading::{Number, Text},
-    Table, extremes, number, printable, section, too_long,
+    Table, extremes, number, section, too_long,
 };
-use crate::summary::{
-    MISSING, Measure, Performance, Rejections, ScenarioSummary, grouped, round_to_mcse, significant,
+use crate::{
+    summary::{
+        MISSING, Measure, Performance, Rejections, ScenarioSummary, round_to_mcse, significant,
+    },
+    support::{grouped, printable},
 };
 
-const BRACKETS: &str = "Monte Carlo standard errors in parentheses";
+const PARENTHESES: &str = "Monte Carlo standard errors in parentheses";
 
 pub(super) fn bias(scenarios: &[ScenarioSummary]) -> Option<String> {
     if too_long(scenarios, |scenario| scenario.performance.len()) {
@@ -50,7 +53,7 @@ pub(super) fn bias(scenarios: &[ScenarioSummary]) -> Option<String> {
         ];
         table.under(number(scenarios, scenario)).row(cells);
     }
-    section(&format!("Bias ({BRACKETS})"), &table)
+    section(&format!("Bias ({PARENTHESES})"), &table)
 }
 
 pub(super) fn coverage(scenarios: &[ScenarioSummary]) -> Option<String> {
@@ -113,7 +116,7 @@ pub fn all_measures(scenarios: &[ScenarioSummary]) -> String {
         for (parameter, methods) in parameters(scenario) {
             let about = [parameter, &scenario.label()].join(", ");
             let title = printable(&format!(
-                "{} ({BRACKETS})",
+                "{} ({PARENTHESES})",
                 about.trim_end_matches([',', ' '])
             ));
             for methods in methods.chunks(METHODS_ABREAST) {

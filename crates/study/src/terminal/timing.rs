@@ -7,7 +7,10 @@ use super::{
     Heading::{Number, Text},
     Table, extremes, number, section, too_long,
 };
-use crate::summary::{ScenarioSummary, Timing, duration, grouped, unusable};
+use crate::{
+    summary::{ScenarioSummary, Timing, duration, unusable},
+    support::grouped,
+};
 
 pub(super) fn run_time(scenarios: &[ScenarioSummary]) -> Option<String> {
     let is_timed = |timing: &Timing| !timing.mean_seconds.is_nan();

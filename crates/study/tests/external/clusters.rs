@@ -125,7 +125,7 @@ fn a_job_starts_r_as_a_local_run_does() {
     }
     for (script, task) in [("shards", "1"), ("shards", "2"), ("merge", "")] {
         let mut job = Command::new("bash");
-        job.arg(study.path(&format!("out/slurm/1/{script}.sh")));
+        job.arg(study.path(format!("out/slurm/1/{script}.sh")));
         let output = job.env("SLURM_ARRAY_TASK_ID", task).output().unwrap();
         assert!(output.status.success(), "{output:?}");
     }

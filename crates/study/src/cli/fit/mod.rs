@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use survmc_core::{Column, ColumnSource, Fitting};
 
 use self::outputs::Outputs;
-use super::replay::Trace;
+use super::trace::Trace;
 use crate::{
     Error, Exit, Registry, Result,
     data_file::{DataFile, ReadOptions, Role, Wanted},
-    support::{catch_panic, note},
+    support::{catch_panic, note, printable},
     terminal,
 };
 
@@ -88,7 +88,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         observer: Some(&mut trace),
     };
     let fitted = catch_panic(|| fitting.fit_configured(file, |kind, _| build(kind)));
-    trace.output.lines().map(terminal::printable).for_each(note);
+    trace.output.lines().map(printable).for_each(note);
     let fitted = fitted.map_err(Error::system)??;
     match args.format {
         Format::Text => terminal::print(&fitted.to_string())?,

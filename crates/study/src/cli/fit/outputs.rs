@@ -7,7 +7,7 @@ use survmc_core::{Column, ColumnKind, FittedModel, Frame};
 
 use crate::{
     Error, Result,
-    cli::{guard::Guard, replay::Trace},
+    cli::{guard::Guard, trace::Trace},
     data_file,
     report::plots,
 };

@@ -9,7 +9,7 @@ use survmc_core::text::list;
 
 use super::{Caption, Origin, Part, Section, counted, grid::Grid, percent};
 use crate::tabular::{Cell, Table};
-use crate::{plan::LevelKind, support::extent, tables::Results};
+use crate::{plan::LevelKind, support::from_to, tables::Results};
 
 pub(super) fn sections(grid: &Grid<'_>) -> Vec<Section> {
     vec![
@@ -138,7 +138,7 @@ fn sampling(results: &Results) -> String {
     let replications = records.iter().map(|each| each.replications.into());
     let mut text = format!(
         "Replications of each scenario: {}. The methods were fitted to the same data sets.",
-        extent(replications, |count| count.to_string()).unwrap_or_default(),
+        from_to(replications, |count| count.to_string()).unwrap_or_default(),
     );
     if study.precision.is_some() {
         text += " A scenario stopped once its Monte Carlo errors were as small as the study asks.";
@@ -151,7 +151,7 @@ fn sampling(results: &Results) -> String {
         .iter()
         .filter_map(|each| each.data.get("share_censored"));
     let show = |share: f64| format!("{:.1}%", 100.0 * share);
-    if let Some(shares) = extent(censored.copied(), show) {
+    if let Some(shares) = from_to(censored.copied(), show) {
         text += &format!(" On average {shares} of a data set's times were censored.");
     }
     text

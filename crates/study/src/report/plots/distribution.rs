@@ -4,7 +4,7 @@ use super::{Plot, Subject, bulk};
 use crate::{
     report::{
         figure::{Axis, Figure, INK, Key, Mark, Panel, Pen, Row, Symbol, colour},
-        grid::Sample,
+        sample::Sample,
     },
     summary::{Measure, quantile},
 };

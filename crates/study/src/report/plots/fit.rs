@@ -7,7 +7,7 @@ use crate::report::{
     figure::{Axis, Figure, GREY, Key, Panel, Pen, Point, Row, Shape, Symbol, colour},
     percent,
 };
-use crate::summary::grouped;
+use crate::support::grouped;
 
 /// Each parameter against the iteration, with any true value as a dashed line.
 ///

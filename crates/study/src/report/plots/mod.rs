@@ -17,7 +17,8 @@ use super::{
     Caption, Part,
     comparison::Comparison,
     figure::{Axis, Panel, Row},
-    grid::{Grid, ParameterResults, Sample},
+    grid::{Grid, ParameterResults},
+    sample::Sample,
 };
 use crate::summary::{Measure, Value, quantile};
 

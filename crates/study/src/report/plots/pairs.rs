@@ -4,7 +4,7 @@ use super::{Plot, Subject, bulk};
 use crate::{
     report::{
         figure::{Axis, Figure, Panel, Pen, Point, Shape, Symbol, colour},
-        grid::Sample,
+        sample::Sample,
     },
     summary::Measure,
 };

@@ -4,8 +4,8 @@ use super::{Plot, Subject, bulk};
 use crate::{
     report::{
         figure::{Axis, Figure, INK, Key, PALE, Panel, Pen, Shape, colour},
-        grid::Sample,
         percent,
+        sample::Sample,
     },
     summary::Row,
 };
