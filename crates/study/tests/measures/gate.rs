@@ -160,7 +160,7 @@ fn results_of_a_study_file_that_has_changed_are_not_current() {
     let mut archives = folder.path("r/earlier").read_dir().unwrap();
     let archive = archives.next().unwrap().unwrap().path();
     for command in ["check", "report"] {
-        let command = format!("{command} {}", archive.display());
+        let command = format!("{command} {}", survmc::support::quoted(&archive));
         folder
             .survmc(&command)
             .success()
