@@ -29,6 +29,7 @@ pub(super) struct Choices<'a> {
     pub nuisance: Vec<&'a str>,
     pub measures: IndexSet<Measure>,
     labels: BTreeMap<String, &'a str>,
+    headings: BTreeMap<String, String>,
 }
 
 impl<'a> Choices<'a> {
@@ -73,6 +74,10 @@ impl<'a> Choices<'a> {
             parameters: asked.parameters.iter().map(String::as_str).collect(),
             nuisance: Vec::new(),
             measures: asked.measures.iter().copied().collect(),
+            headings: labels
+                .iter()
+                .map(|(name, label)| (name.clone(), as_heading(label)))
+                .collect(),
             labels,
         };
         let named = |wanted: &'a String| {
@@ -119,6 +124,11 @@ impl<'a> Choices<'a> {
         self.labels.get(name).unwrap_or(&name)
     }
 
+    /// The same where it stands alone, as on an axis or over a column.
+    pub fn heading<'b>(&'b self, name: &'b str) -> &'b str {
+        self.headings.get(name).map_or(name, String::as_str)
+    }
+
     /// The label of one level of a varied key, or else the level.
     pub fn level<'b>(&'b self, key: &str, level: &'b str) -> Cow<'b, str> {
         match self.labels.get(&pair(key, level)) {
@@ -153,6 +163,22 @@ impl<'a> Choices<'a> {
     }
 }
 
+/// `the effect variance` as `Effect variance`. What may be a symbol, such as `rho`, `n per arm` or
+/// `eGFR slope`, keeps its case.
+fn as_heading(label: &str) -> String {
+    let mut heading = without_article(label).to_owned();
+    let first = heading.split([' ', '-', ',']).next().unwrap_or_default();
+    let is_word = first.len() > 2 && first.bytes().all(|letter| letter.is_ascii_lowercase());
+    if is_word && label.contains(' ') {
+        heading[..1].make_ascii_uppercase();
+    }
+    heading
+}
+
+pub(super) fn without_article(label: &str) -> &str {
+    label.strip_prefix("the ").unwrap_or(label)
+}
+
 /// How `labels` names a level.
 fn pair(key: &str, level: &str) -> String {
     format!("{key} = {level}")
@@ -172,5 +198,24 @@ fn check<'n>(
             Err(problem.during("[report]").into())
         }
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_phrase_becomes_a_heading_and_a_symbol_is_left_alone() {
+        assert_eq!(super::as_heading("the effect variance"), "Effect variance");
+        assert_eq!(super::as_heading("the slope"), "Slope");
+        for label in [
+            "rho",
+            "n per arm",
+            "eGFR slope",
+            "β of the arm",
+            "Centres",
+            "",
+        ] {
+            assert_eq!(super::as_heading(label), label);
+        }
     }
 }

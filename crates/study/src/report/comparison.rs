@@ -4,6 +4,7 @@ use survmc_core::Parameter;
 
 use super::{
     Caption, Part,
+    choices::without_article,
     grid::{Grid, ParameterResults},
     percent,
     performance::PARENTHESES,
@@ -101,7 +102,7 @@ impl Comparison {
             for line in lines(grid, parameter, Measure::Power, &|_| true) {
                 all.push(Line {
                     name: format!("{} {}", line.name, parameter.name),
-                    label: format!("{}, {}", line.label, parameter.label),
+                    label: format!("{}, {}", line.label, without_article(&parameter.label)),
                     ..line
                 });
             }

@@ -51,7 +51,7 @@ impl<'a> Factor<'a> {
         let set = pairs.filter(|(_, level)| !level.is_empty());
         set.map(|(key, level)| {
             [
-                grid.choices.label(key).into(),
+                grid.choices.heading(key).into(),
                 grid.choices.level(key, level),
             ]
         })

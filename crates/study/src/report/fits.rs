@@ -224,7 +224,7 @@ fn by_scenario(grid: &Grid<'_>) -> impl Iterator<Item = Part> {
             (
                 "parameter",
                 "Parameter",
-                Cell::Labelled(name.into(), grid.choices.label(name).into()),
+                Cell::Labelled(name.into(), grid.choices.heading(name).into()),
             ),
             ("left_out", "Left out", Cell::Count(each.count)),
         ];

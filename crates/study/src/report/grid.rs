@@ -145,7 +145,7 @@ impl<'a> Grid<'a> {
     /// `2: clusters = 37, var.x = 0.8`, or nothing if there is no other scenario.
     pub fn label(&self, scenario: &ScenarioSummary) -> String {
         let levels = (scenario.levels.iter()).map(|(key, level)| {
-            [self.choices.label(key), &self.choices.level(key, level)].join(" = ")
+            [self.choices.heading(key), &self.choices.level(key, level)].join(" = ")
         });
         match self.scenarios().len() {
             1 => String::new(),
@@ -166,7 +166,7 @@ impl<'a> Grid<'a> {
                 "" => Cell::Empty,
                 level => Cell::Labelled(level.into(), self.choices.level(key, level).into()),
             };
-            (&**name, shown(self.choices.label(key)), cell)
+            (&**name, shown(self.choices.heading(key)), cell)
         });
         [("scenario", shown("Scenario"), number)]
             .into_iter()

@@ -126,7 +126,7 @@ fn results(grid: &Grid<'_>, parameter: &ParameterResults<'_>, samples: &[Sample]
     let mut parts: Vec<_> = measures.flat_map(|each| main_parts(grid, &each)).collect();
     parts.extend(performance::tables(grid, parameter));
     parts.extend(plots::of_parameter(grid, parameter, samples));
-    Section::new(&parameter.label, parts)
+    Section::new(grid.choices.heading(parameter.name), parts)
 }
 
 fn main_parts(grid: &Grid<'_>, comparison: &Comparison) -> Vec<Part> {

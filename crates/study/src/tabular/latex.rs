@@ -6,6 +6,8 @@ use super::{Kind, Shown};
 
 /// A table with more lines than this may not fit a page, so it is a `longtable`.
 const MOST_LINES_IN_A_FLOAT: usize = 36;
+/// A table with no more rows than this may give each two lines, and still be a float.
+const MOST_DOUBLED_ROWS: usize = MOST_LINES_IN_A_FLOAT / 2;
 /// Each font size, with the number of digits that fill a line.
 const SIZES: [(&str, usize); 3] = [
     (r"\small", 74),
@@ -131,9 +133,38 @@ impl Shown {
             .collect()
     }
 
+    /// The table in parts that each fit the page. A short one stays whole if putting the errors
+    /// under their values is enough.
+    pub fn fitted(self) -> Vec<Self> {
+        let is_short = self.rows.len() <= MOST_DOUBLED_ROWS;
+        let narrow = is_short.then(|| self.with_errors_below().blocks());
+        match (self.blocks(), narrow) {
+            (wide, Some(narrow)) if wide.len() > 1 && narrow.len() == 1 => narrow,
+            (wide, _) => wide,
+        }
+    }
+
+    fn with_errors_below(&self) -> Self {
+        let rows = self.rows.iter().flat_map(|(start, cells)| {
+            let split = |(column, text): (usize, &String)| {
+                let at = text.find(" (").filter(|_| self.is_number(column));
+                let (value, error) = text.split_at(at.unwrap_or(text.len()));
+                (value.to_owned(), error.trim_start().to_owned())
+            };
+            let (values, errors): (_, Vec<_>) = cells.iter().enumerate().map(split).unzip();
+            let errors = Some(errors).filter(|errors| !errors.concat().is_empty());
+            let errors = errors.map(|errors| (String::new(), errors));
+            [(start.clone(), values)].into_iter().chain(errors)
+        });
+        Self {
+            headings: self.headings.clone(),
+            rows: rows.collect(),
+        }
+    }
+
     /// The table as the fewest blocks of columns that each fit the page. Each repeats the columns
     /// of text that the table starts with.
-    pub fn blocks(mut self) -> Vec<Self> {
+    fn blocks(mut self) -> Vec<Self> {
         for (heading, _) in self.headings.iter_mut().filter(|at| at.1 == Kind::Number) {
             *heading = Vec::from_iter(heading.split(' ').map(stackable)).join(" ");
         }
@@ -301,6 +332,24 @@ mod tests {
             escape(r"[\x{σ²--"),
             r"{[}${\backslash}$x${\{}$${\sigma}$${^2}$-{}-"
         );
+    }
+
+    #[test]
+    fn a_short_table_is_narrowed_before_it_is_split() {
+        let table = |rows: usize, methods: usize| Shown {
+            headings: vec![("method".into(), Kind::Number); methods],
+            rows: vec![(String::new(), vec!["0.950 (0.007)".into(); methods]); rows],
+        };
+        let shape = |rows, methods| {
+            let parts = table(rows, methods).fitted();
+            (parts.len(), parts[0].rows.len())
+        };
+        assert_eq!(
+            [shape(6, 3), shape(6, 7), shape(30, 7)],
+            [(1, 6), (1, 12), (2, 30)]
+        );
+        let text = table(1, 7).fitted()[0].latex("", "");
+        assert!(text.contains("& 0.950 \\\\\n(0.007) & "), "{text}");
     }
 
     #[test]

@@ -235,7 +235,7 @@ impl Table {
     /// The table as a LaTeX float with this caption, and the label `tab:NAME`. Columns that do not
     /// fit the page continue in further floats, labelled `tab:NAME-2` and so on.
     pub fn to_latex(&self, name: &str, caption: &str) -> String {
-        let blocks = self.shown().blocks().into_iter().zip(1..);
+        let blocks = self.shown().fitted().into_iter().zip(1..);
         let float = |(block, number): (Shown, u32)| match number {
             1 => block.latex(name, caption),
             _ => block.latex(

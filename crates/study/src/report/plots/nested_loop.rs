@@ -85,7 +85,7 @@ pub(super) fn over_factors(grid: &Grid<'_>, of: &Comparison, mut rows: Vec<Row>)
         };
         panel.line(steps(grid, height), Pen::solid(INK, 0.75));
         let levels = Vec::from_iter(levels.iter().map(|level| grid.choices.level(key, level)));
-        let mut label = format!("\u{a0}{}: {}", grid.choices.label(key), levels.join(", "));
+        let mut label = format!("\u{a0}{}: {}", grid.choices.heading(key), levels.join(", "));
         if let Some((cut, _)) = label.char_indices().nth(LONGEST_LABEL) {
             label.replace_range(cut.., "…");
         }

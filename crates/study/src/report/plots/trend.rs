@@ -157,7 +157,7 @@ fn figure(
 fn factor_axis(grid: &Grid<'_>, factor: &Factor<'_>) -> (Axis, Vec<f64>, String) {
     let count = factor.levels.len();
     let mut label =
-        Vec::from_iter(factor.keys.iter().map(|key| grid.choices.label(key))).join(", ");
+        Vec::from_iter(factor.keys.iter().map(|key| grid.choices.heading(key))).join(", ");
     let evenness = |places: &[f64]| {
         let axis = Axis::linear(places.iter().copied());
         smallest_gap(places) / (axis.end - axis.start)
