@@ -1,11 +1,12 @@
 //! What the runner itself costs, measured on whole commands.
 //!
-//! `cargo bench --bench harness [-- WORD]` runs the cases whose names contain WORD. The case of
+//! `cargo bench --bench harness [-- WORD...]` runs the cases whose names have a WORD. The case of
 //! ten million replications writes 3 GB to the temporary folder, and runs only if it is named.
 //! CPU times and memory come from Linux's /proc.
 
 use std::{
     env, fs,
+    io::Write,
     path::Path,
     process::{Command, ExitCode, Stdio},
     time::{Duration, Instant},
@@ -166,6 +167,25 @@ impl Bench {
         runs.min_by(|a, b| a.wall.total_cmp(&b.wall)).unwrap()
     }
 
+    /// The CPU time of writing and syncing what the last run's main thread did, with no other work.
+    fn writing_cpu(&self) -> f64 {
+        let out = self.0.path().join("out");
+        let parts = fs::read_dir(out.join("parts")).unwrap();
+        let files = ["manifest.json", "study.toml"].map(|name| out.join(name));
+        let files = files
+            .into_iter()
+            .chain(parts.map(|part| part.unwrap().path()));
+        let contents = Vec::from_iter(files.map(|path| fs::read(path).unwrap()));
+        let start = thread_cpu();
+        for (number, bytes) in contents.iter().enumerate() {
+            let mut file = fs::File::create(self.0.path().join(number.to_string())).unwrap();
+            file.write_all(bytes)
+                .and_then(|()| file.sync_data())
+                .unwrap();
+        }
+        thread_cpu() - start
+    }
+
     /// Prints the speed-up from a second thread, and returns the run on one.
     fn compare_threads(&self, tries: usize) -> Figures {
         let [one, two] = [1, 2].map(|threads| self.fresh(tries, &format!("--threads {threads}")));
@@ -223,13 +243,23 @@ fn model_4() {
         share(whole.main_cpu)
     );
     println!(
-        "  of that, loading the program: {}",
+        "  its floor, loading the program: {}",
         share(whole.loading_cpu)
+    );
+    println!(
+        "  and a bare write of its manifest, study file and part: {}",
+        share(bench.writing_cpu())
     );
     let again = bench.survmc("run study.toml --out out --threads 1");
     println!(
         "  planning, reading parts and writing tables, in all: {}",
         share(again.wall)
+    );
+    let long = bench.fresh(1, "--threads 2 --replications 10000");
+    println!(
+        "  work that only one thread can do, with ten times the replications: {:.1} ms, {:.2}%",
+        1e3 * long.main_cpu,
+        100.0 * long.main_cpu / long.cpu
     );
 }
 

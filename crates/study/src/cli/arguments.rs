@@ -10,7 +10,7 @@ use crate::{
     run::{Options, Redoing},
     store::{FolderRequest, Manifest},
     study_file::{self, MAX_REPLICATIONS},
-    support::available_cpus,
+    support::{available_cpus, keep_freed_memory},
 };
 
 pub(super) const AS_SOLVED: &str = "--as-solved";
@@ -142,6 +142,7 @@ impl Threads {
         let threads = self.threads.map_or_else(available_cpus, usize::from);
         match rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
+            .start_handler(|_| keep_freed_memory())
             .build_global()
         {
             // With no source, a program that embeds survmc has already chosen.

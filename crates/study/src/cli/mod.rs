@@ -29,7 +29,7 @@ use clap::{CommandFactory, Parser};
 use crate::{
     Exit, Registry, Result, embed,
     registry::schema,
-    support::{note, relay},
+    support::{keep_freed_memory, note, relay},
     terminal,
 };
 
@@ -124,14 +124,6 @@ pub fn main_with(registry: &Registry, words: impl IntoIterator<Item = OsString>)
         });
         error.exit
     })
-}
-
-/// glibc hands the top of its heap back to the kernel after each fit and faults it in again for
-/// the next, which costs up to a fifth of a fit. Freeing one large block raises its threshold for
-/// that to twice the block's size (mallopt(3)). The block is never touched.
-fn keep_freed_memory() {
-    const BLOCK_BYTES: usize = 16 << 20;
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(BLOCK_BYTES)));
 }
 
 fn print(text: &str) -> Result<Exit> {

@@ -173,7 +173,9 @@ impl Scenarios {
         outline: &mut Outline,
     ) -> Checked<(Vec<Vec<Shown>>, Vec<usize>)> {
         let mut probes = std::mem::take(&mut self.probes).into_iter();
-        let (mut known, mut shown, mut numbers) = (HashMap::new(), Vec::new(), Vec::new());
+        let (mut known, mut numbers) = (HashMap::with_capacity(built.len()), Vec::new());
+        let mut shown = Vec::with_capacity(built.len());
+        self.designs.reserve_exact(built.len());
         outline.scenarios.reserve_exact(built.len());
         for (scenario, design, own) in built {
             let next = outline.scenarios.len() + 1;

@@ -163,7 +163,10 @@ impl<'a> Coordinator<'a> {
                 bytes = 0;
             }
             if is_time {
-                self.writer.sync()?;
+                // The early saves are against a kill, which needs no disk.
+                if gap == SAVE_EVERY {
+                    self.writer.sync()?;
+                }
                 (saved, gap) = (Instant::now(), SAVE_EVERY.min(2 * gap));
             }
         }

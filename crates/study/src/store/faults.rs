@@ -1,24 +1,27 @@
 //! What is wrong with a folder's parts, and who is writing to them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, HashSet},
+};
 
-use super::{Folder, part::Damage};
+use super::{
+    Folder,
+    part::{Damage, Start},
+};
 use crate::{replicate::is_of_design, support::printable};
 
 impl Folder {
     /// Whether each part comes from a study that this folder has never held, and is of no use.
     pub(super) fn foreign_parts(&self) -> Vec<bool> {
-        let used = self.all_keys().flat_map(|key| self.store.parts_with(key));
-        let used: HashSet<_> = used.collect();
-        let parts = self.store.parts.iter().enumerate();
-        let foreign = parts.map(|(at, part)| {
-            let known = |study| self.manifest.history.contains(study);
-            !used.contains(&at)
-                && part
-                    .start
-                    .as_ref()
-                    .is_some_and(|start| !known(&start.study))
+        let used = LazyCell::new(|| {
+            let used = self.all_keys().flat_map(|key| self.store.parts_with(key));
+            used.collect::<HashSet<_>>()
         });
+        let is_unknown = |start: &Start| !self.manifest.history.contains(&start.study);
+        let parts = self.store.parts.iter().enumerate();
+        let foreign = parts
+            .map(|(at, part)| part.start.as_ref().is_some_and(is_unknown) && !used.contains(&at));
         foreign.collect()
     }
 

@@ -72,8 +72,9 @@ impl Folder {
     /// Splits the scenarios' positions into runs that fit in memory together.
     pub fn waves(&self) -> Vec<Range<usize>> {
         let (mut waves, mut bytes) = (Vec::<Range<usize>>::new(), 0);
-        for (at, scenario) in self.manifest.study.scenarios.iter().enumerate() {
-            let own = self.bytes(scenario);
+        let scenarios = self.manifest.study.scenarios.par_iter();
+        let sizes: Vec<_> = scenarios.map(|scenario| self.bytes(scenario)).collect();
+        for (at, own) in sizes.into_iter().enumerate() {
             match waves.last_mut().filter(|_| bytes + own <= WAVE_BYTES) {
                 Some(wave) => (wave.end, bytes) = (at + 1, bytes + own),
                 None => {
@@ -93,9 +94,8 @@ impl Folder {
         for own in scenarios.filter_map(|scenario| scenario.replications) {
             hasher.update(&own.to_le_bytes());
         }
-        for key in self.all_keys() {
-            hasher.update(&key.0);
-        }
+        // One long input is hashed many times faster than its pieces.
+        hasher.update(Vec::from_iter(self.all_keys().map(|key| key.0)).as_flattened());
         hasher.finalize().to_hex()[..16].to_owned()
     }
 

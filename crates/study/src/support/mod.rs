@@ -1,6 +1,7 @@
 //! Small tools that know nothing of studies.
 
 mod draft;
+mod heap;
 mod panics;
 pub(crate) mod relay;
 mod small_map;
@@ -17,6 +18,7 @@ use std::{
 use indexmap::IndexMap;
 
 pub use draft::Draft;
+pub(crate) use heap::keep_freed_memory;
 pub(crate) use panics::catch_panic;
 pub use small_map::SmallMap;
 pub use survmc_core::text::{counted, printable};
