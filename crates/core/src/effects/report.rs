@@ -197,10 +197,9 @@ impl Report<'_, '_> {
         self.curves.push((curve, widening));
         reported.se *= widening;
 
-        // The restriction changes a refit's deviance as it changes the curve's.
         let deviance = |refitted: f64, variance| match refitted.is_nan() {
             true => curve.deviance(variance),
-            false => (refitted + (curve.deviance(variance) - own.deviance(variance))).max(0.0),
+            false => own.restrict_refit(&curve, variance, refitted),
         };
         let refitted = match reported.estimate {
             0.0 => 0.0,

@@ -53,6 +53,13 @@ pub(crate) fn boundary_test(variance: &str, statistic: f64, removed: usize) -> L
     }
 }
 
+/// The most deviance that a curve is believed to have where a refit has found this much. In large
+/// clusters a curve's noise is a small difference that can round to nothing, and then its deviance
+/// soars towards a variance of 0.
+fn most_believed(refitted: f64) -> f64 {
+    2.0 * refitted + 1.0
+}
+
 /// The profile likelihood of one variance, given the shape (1) that it has for normal data in equal
 /// clusters: there the variance plus the noise of one cluster's estimate is a scaled chi-squared.
 #[derive(Clone, Copy)]
@@ -90,6 +97,17 @@ impl VarianceCurve {
             curvature,
             slope: (-surplus).max(0.0),
         }
+    }
+
+    /// A deviance that was `refitted` at `variance`, changed as `restricted` differs from this curve.
+    /// The two are compared only as far as the refit bears them out.
+    pub(super) fn restrict_refit(&self, restricted: &Self, variance: f64, refitted: f64) -> f64 {
+        let most = most_believed(refitted);
+        let at = match variance < self.estimate && self.deviance(variance) > most {
+            true => self.variance_at(-most.sqrt()),
+            false => variance,
+        };
+        (refitted + (restricted.deviance(at) - self.deviance(at))).max(0.0)
     }
 
     pub(super) fn estimate(&self) -> f64 {
@@ -179,7 +197,7 @@ impl VarianceCurve {
             if deviance_at_zero <= root * root {
                 return 0.0;
             }
-            let at_zero = self.deviance(0.0).sqrt();
+            let at_zero = (self.deviance(0.0).min(most_believed(deviance_at_zero))).sqrt();
             if deviance_at_zero < 2.0 * root * root || at_zero <= -root {
                 guess *= at_zero / deviance_at_zero.sqrt();
             }
@@ -224,6 +242,26 @@ mod tests {
         let loglik = |variance: f64| -3.0 * libm::log(variance) - 8.0 / variance;
         let deviance = 2.0 * (loglik(16.0 / 6.0) - loglik(9.0));
         assert_relative_eq!(restricted.deviance(9.0), deviance, max_relative = 1e-12);
+    }
+
+    #[test]
+    fn a_curve_without_noise_does_not_undo_a_refit_at_zero() {
+        // Clusters whose noise is a thousandth of their total have a deviance of about 8,000 at 0,
+        // to which losing 2 of 8 degrees of freedom adds about 2 ln 1,000.
+        let restricted = curve().restricted(6.0 / 8.0);
+        let added = curve().restrict_refit(&restricted, 0.0, 8000.0) - 8000.0;
+        assert_relative_eq!(added, 2.0 * libm::log(1000.0), max_relative = 0.15);
+    }
+
+    #[test]
+    fn a_curve_without_noise_leads_refits_to_the_lower_end() {
+        // The true profile is that of 2 clusters whose noise is a fifth of their total.
+        let profile = |variance: f64| {
+            let ratio = (variance + 0.5) / 2.5;
+            2.0 * (libm::log(ratio) + 1.0 / ratio - 1.0)
+        };
+        let lower = curve().refitted_variance_at(-1.96, profile(0.0), profile);
+        assert_relative_eq!(profile(lower).sqrt(), 1.96, epsilon = NEAR_ROOT);
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod brute_force;
 mod coarse_times;
 mod few_clusters;
 mod invariance;
+mod large_clusters;
 #[path = "../model4/mod.rs"]
 mod model4;
 mod nested;
