@@ -1,6 +1,6 @@
 //! Breslow's estimator of the baseline hazard, and the table of any baseline.
 
-use super::{RiskSets, sets::cumulate};
+use super::{RiskSets, sums::cumulate};
 use crate::{Column, ColumnKind, Frame, sample::Sample};
 
 /// Breslow's estimator: each jump is its events over its total risk, or 0 if nothing is at risk.
@@ -27,8 +27,8 @@ pub fn cumulative_hazard_table(
     Frame::from(strata.into_iter().chain(curve).collect::<Vec<_>>())
 }
 
-/// The same, from the hazard's jump at each event time
-/// for the sample's centred covariates, and their `coefficients` in standard units.
+/// The same, from the hazard's jump at each event time for the sample's centred covariates, and
+/// their `coefficients` in standard units.
 pub fn baseline_table(
     sets: &RiskSets,
     mut jumps: Vec<f64>,

@@ -1,6 +1,6 @@
 //! A step-function baseline as the estimands see it.
 
-use super::{RiskSets, sets::cumulate};
+use super::{RiskSets, sums::cumulate};
 use crate::estimands::{CurveShape, FittedCurves, Gradient};
 
 /// A baseline that jumps at the event times, for any way of getting a variance.

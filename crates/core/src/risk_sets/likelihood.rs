@@ -35,7 +35,7 @@ pub struct PartialLikelihood {
     offset: Vec<f64>,
 }
 
-/// Where [`PartialLikelihood::maximise`] stopped.
+/// Where [`PartialLikelihood::maximise_to_limit`] stopped.
 #[derive(Clone, Debug)]
 pub struct Solution {
     /// β, in the units of the columns.

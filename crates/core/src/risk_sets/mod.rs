@@ -10,6 +10,7 @@ mod leverage;
 mod likelihood;
 mod sets;
 mod sparse_columns;
+mod sums;
 mod sweep;
 
 pub use baseline::{baseline_table, breslow_jumps, cumulative_hazard_table};

@@ -1,19 +1,14 @@
-use approx::assert_abs_diff_eq;
+//! The partial likelihood and its maximum, against cases worked by hand.
 
 use super::*;
 use crate::{
-    Column, Observer,
+    Observer,
     numerics::{
         linalg::{Matrix, Vector},
         newton::Objective,
     },
     risk_sets::FollowUp,
 };
-
-fn frame(columns: &[(&str, &[f64])]) -> Frame {
-    let column = |(name, values): &(&str, &[f64])| Column::numbers(*name, values.to_vec());
-    Frame::from(columns.iter().map(column).collect::<Vec<_>>())
-}
 
 /// The log-likelihood, score and information of one column.
 fn derivatives(
@@ -49,10 +44,6 @@ fn by_hand(events: f64, steps: &[(f64, f64, f64)], beta: f64) -> [f64; 3] {
         },
     )
 }
-
-const TIME: [f64; 6] = [2.0, 2.0, 2.0, 5.0, 7.0, 1.0];
-const STATUS: [f64; 6] = [0.0, 1.0, 1.0, 1.0, 0.0, 0.0];
-const X: [f64; 6] = [1.0, 1.0, 0.0, 1.0, 0.0, 1.0];
 
 #[test]
 fn derivatives_match_cases_worked_by_hand() {
@@ -205,128 +196,6 @@ fn the_trace_starts_at_zero_and_takes_newtons_step() {
     assert_abs_diff_eq!(trace.0[..2], [0.0, 0.3 / 0.73][..], epsilon = 1e-12);
 }
 
-fn ordered(rows: u32, x: impl Fn(f64) -> f64) -> Frame {
-    let time = || (0..rows).map(f64::from);
-    Frame::from(vec![
-        Column::numbers("time", time()),
-        Column::numbers("status", time().map(|_| 1.0)),
-        Column::numbers("x", time().map(x)),
-        Column::numbers("noise", time().map(|t| libm::sin(t * t))),
-    ])
-}
-
-#[test]
-fn a_monotone_likelihood_is_reported_with_its_column() {
-    for rows in [8, 30, 100, 300, 1000, 3000, 20_000] {
-        let half = f64::from(rows / 2);
-        let separated = [
-            ordered(rows, |t| f64::from(t < half)),
-            ordered(rows, |t| f64::from(t == 0.0)),
-            ordered(rows, |t| f64::from(t == 2.0 * half - 1.0)),
-            ordered(rows, |t| t),
-        ];
-        for (case, data) in separated.iter().enumerate() {
-            let fit = |formula| crate::fit(&Cox::default(), formula, data).unwrap();
-            let (alone, beside) = (fit("x"), fit("noise + x"));
-            assert_eq!(alone.status, Status::Diverged, "{rows} rows, case {case}");
-            for fit in [&alone, &beside] {
-                assert!(fit.message.contains("`x`"), "{rows} {case}: {fit:?}");
-                assert!(fit.estimate("beta.x").unwrap().se.is_nan());
-            }
-            if case == 3 {
-                assert_eq!(beside.status, Status::Diverged, "{rows} rows");
-            } else {
-                // In the limit, rows with different x no longer compete.
-                assert_same(&beside, &fit("noise + strata(x)"), "beta.noise");
-                assert!(beside.estimates[1].estimate.is_infinite());
-            }
-        }
-    }
-}
-
-fn assert_same(fit: &Fit, other: &Fit, name: &str) {
-    let [found, expected] = [fit, other].map(|fit| fit.estimate(name).unwrap());
-    assert_eq!(fit.status, Status::Converged, "{}", fit.message);
-    assert_abs_diff_eq!(
-        found.estimate,
-        expected.estimate,
-        epsilon = 1e-6 * expected.se
-    );
-    assert_abs_diff_eq!(found.se / expected.se, 1.0, epsilon = 1e-5);
-}
-
-/// Five centres of twelve, those in `empty` without events. `kept` is missing in them.
-fn centres(empty: &[u32]) -> Frame {
-    let column = |name, value: &dyn Fn(u32) -> f64| Column::numbers(name, (0..60).map(value));
-    let wave = |row: u32, speed: u32| libm::sin(f64::from(row * row * speed));
-    let is_empty = |row: u32| empty.contains(&(row % 5));
-    Frame::from(vec![
-        column("time", &|row| 2.0 + wave(row, 1)),
-        column("status", &|row| f64::from(!is_empty(row) && row % 7 != 0)),
-        column("centre", &|row| f64::from(row % 5)),
-        column("kept", &|row| {
-            if is_empty(row) {
-                f64::NAN
-            } else {
-                f64::from(row % 5)
-            }
-        }),
-        column("x", &|row| wave(row, 2)),
-        column("w", &|row| wave(row, 3)),
-        column("mixed", &|row| wave(row, 3) + f64::from(is_empty(row))),
-        column("copies", &|row| f64::from(1 + row % 3)),
-    ])
-}
-
-#[test]
-fn centres_without_events_leave_the_fit_of_the_others() {
-    for empty in [&[2][..], &[0], &[0, 3], &[4, 1]] {
-        let fit = |formula| crate::fit(&Cox::default(), formula, &centres(empty)).unwrap();
-        let (all, rest) = (fit("x + factor(centre)"), fit("x + factor(kept)"));
-        assert_same(&all, &rest, "beta.x");
-        for (centre, estimate) in (1..).zip(&all.estimates[1..]) {
-            match [0, centre].map(|centre| empty.contains(&centre)) {
-                [false, false] => {
-                    let expected = rest.estimate(&format!("beta.kept.{centre}")).unwrap();
-                    assert_abs_diff_eq!(estimate.se, expected.se, epsilon = 1e-5);
-                }
-                [false, true] => assert_eq!(estimate.estimate, f64::NEG_INFINITY),
-                [true, false] => assert_eq!(estimate.estimate, f64::INFINITY),
-                [true, true] => assert!(!estimate.estimate.is_finite()),
-            }
-        }
-        assert_same(
-            &fit("x + factor(centre) + cluster(centre)"),
-            &fit("x + factor(kept) + cluster(kept)"),
-            "beta.x",
-        );
-    }
-}
-
-#[test]
-fn a_direction_that_mixes_columns_takes_them_all_and_no_other() {
-    let fit = |formula| crate::fit(&Cox::default(), formula, &centres(&[2])).unwrap();
-    let all = fit("w + x + mixed");
-    let mut rest = centres(&[2]);
-    rest.columns[3]
-        .values
-        .iter_mut()
-        .for_each(|kept| *kept *= 0.0);
-    assert_same(
-        &all,
-        &crate::fit(&Cox::default(), "w + x + strata(kept)", &rest).unwrap(),
-        "beta.x",
-    );
-    assert_eq!(
-        [0, 2].map(|k| all.estimates[k].estimate),
-        [f64::INFINITY, f64::NEG_INFINITY]
-    );
-    assert_eq!(
-        &*all.details.unwrap().covariance.unwrap().names,
-        ["beta.x".into()]
-    );
-}
-
 #[test]
 fn whole_weights_count_as_copies_of_rows() {
     let data = centres(&[]);
@@ -355,43 +224,6 @@ fn whole_weights_count_as_copies_of_rows() {
         long.loglik.unwrap(),
         epsilon = 1e-9
     );
-}
-
-#[test]
-fn one_discordant_row_keeps_a_large_coefficient_finite() {
-    let data = ordered(2000, |t| f64::from((t < 1000.0) != (t == 990.0)));
-    let fit = crate::fit(&Cox::default(), "x", &data).unwrap();
-    assert_eq!(fit.status, Status::Converged);
-    assert!(fit.estimates[0].estimate > 7.0 && fit.estimates[0].se < 2.0);
-}
-
-#[test]
-fn a_column_that_varies_only_before_the_first_event_is_named() {
-    let early = [0.0, 0.0, 0.0, 0.0, 0.0, 1.0];
-    let data = frame(&[
-        ("time", &TIME),
-        ("status", &STATUS),
-        ("x", &X),
-        ("early", &early),
-    ]);
-    let fit = |formula| crate::fit(&Cox::default(), formula, &data).unwrap();
-    let both = fit("early + x");
-    assert_same(&both, &fit("x"), "beta.x");
-    assert!(both.estimates[0].estimate.is_nan() && both.message.contains("`early`"));
-    assert_eq!(fit("early").status, Status::Failed);
-}
-
-#[test]
-fn one_cluster_gives_no_robust_variance() {
-    let data = frame(&[
-        ("time", &TIME),
-        ("status", &STATUS),
-        ("x", &X),
-        ("id", &[1.0; 6]),
-    ]);
-    let fit = crate::fit(&Cox::default(), "x + cluster(id)", &data).unwrap();
-    assert_eq!(fit.status, Status::NoSe);
-    assert!(fit.estimates[0].se.is_nan());
 }
 
 #[test]
@@ -459,53 +291,4 @@ fn the_short_cut_for_one_column_keeps_six_digits() {
             assert_eq!((fit.status, rows), (Status::Diverged, 20));
         }
     }
-}
-
-fn with_estimand(cox: &Cox, formula: &str, data: &Frame, estimand: &str) -> crate::Estimate {
-    let model = cox
-        .model(Some(&formula.parse().unwrap()), &Model::default())
-        .unwrap();
-    let mut task = Task {
-        estimands: &[estimand.into()],
-        ..Task::new(data, &model)
-    };
-    let fit = cox.worker().unwrap().fit(&mut task).unwrap();
-    fit.estimate(estimand).unwrap().clone()
-}
-
-#[test]
-fn survival_without_covariates_has_aalens_variance() {
-    let data = frame(&[("time", &TIME), ("status", &STATUS)]);
-    let found = with_estimand(&Cox::default(), "1", &data, "survival@6");
-    let survival = libm::exp(-(1.0 / 5.0 + 1.0 / 4.0 + 1.0 / 2.0));
-    assert_abs_diff_eq!(found.estimate, survival, epsilon = 1e-7);
-    assert_abs_diff_eq!(
-        found.se,
-        survival * (1.0f64 / 25.0 + 1.0 / 16.0 + 1.0 / 4.0).sqrt(),
-        epsilon = 1e-7
-    );
-}
-
-#[test]
-fn an_estimands_sandwich_sums_its_derivatives_in_the_clusters_weights() {
-    // Each cluster has the same covariates, so reweighting one leaves the population as it is.
-    let mut data = centres(&[]);
-    data.columns.push(Column::numbers(
-        "arm",
-        (0..60).map(|row| f64::from(row / 5 % 2)),
-    ));
-    let cox = Cox {
-        weights: Some("copies".into()),
-        inference: Inference::Wald,
-        ties: Ties::Breslow,
-    };
-    let mut fit = |centre: usize, weight: f64| {
-        data.columns[7].values = (0..60)
-            .map(|row| if row % 5 == centre { weight } else { 1.0 })
-            .collect();
-        with_estimand(&cox, "arm + cluster(centre)", &data, "rmst.arm@2.5")
-    };
-    let slope = |centre| (fit(centre, 1.001).estimate - fit(centre, 0.999).estimate) / 0.002;
-    let variance: f64 = (0..5).map(slope).map(|slope| slope * slope).sum();
-    assert_abs_diff_eq!(fit(0, 1.0).se / variance.sqrt(), 1.0, epsilon = 1e-4);
 }
