@@ -6,6 +6,7 @@ use crate::{
     numerics::{
         lanes,
         linalg::{Matrix, Vector, cholesky},
+        products::sums_by_group,
     },
     sample::Sparsity,
 };
@@ -122,17 +123,15 @@ impl WorkingModel {
         };
         let mut by_effect =
             vec![Matrix::zeros(rows.cluster_count, effects + columns + levels); effects];
+        let others = rows.effects.iter().chain(rows.columns);
+        let others: Vec<_> = others.map(Vec::as_slice).collect();
         for (sums, z) in by_effect.iter_mut().zip(rows.effects) {
             weigh(&mut weighted, z);
             let (by_column, by_level) = sums
                 .as_mut_slice()
                 .split_at_mut((effects + columns) * rows.cluster_count);
-            let others = rows.effects.iter().chain(rows.columns);
-            for (sums, other) in by_column.chunks_mut(rows.cluster_count).zip(others) {
-                for ((&cluster, product), value) in rows.clusters.iter().zip(&weighted).zip(other) {
-                    sums[cluster as usize] += product * value;
-                }
-            }
+            let found = sums_by_group(rows.clusters, rows.cluster_count, &weighted, &others);
+            by_column.copy_from_slice(found.as_slice());
             for row in 0..rows.strata.len().min(levels * weighted.len()) {
                 by_level[level(row) * rows.cluster_count + rows.clusters[row] as usize] +=
                     weighted[row];

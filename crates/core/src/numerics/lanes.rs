@@ -49,14 +49,6 @@ pub fn load<S: Simd>(simd: S, values: &[f64], at: usize) -> Lanes<S> {
     Lanes::from_slice(simd, &values[at..at + LANES])
 }
 
-/// Up to eight values, followed by `fill`.
-#[inline(always)]
-pub fn load_partial<S: Simd>(simd: S, values: &[f64], fill: f64) -> Lanes<S> {
-    let mut padded = [fill; LANES];
-    padded[..values.len()].copy_from_slice(values);
-    Lanes::load_array(simd, padded)
-}
-
 /// Writes eight values from `at` on.
 #[inline(always)]
 pub fn store<S: Simd>(lanes: Lanes<S>, values: &mut [f64], at: usize) {

@@ -1,8 +1,8 @@
 //! Products of dense matrices, summed in registers a band of rows at a time.
 
 use super::{
-    lanes::{LANES, Lanes, Simd, fma, load, splat, store},
-    linalg::Matrix,
+    lanes::{LANES, Lanes, Simd, fma, load, splat, store, total},
+    linalg::{Matrix, column},
 };
 use crate::vectorised;
 
@@ -68,6 +68,71 @@ fn load_band<S: Simd, const WIDTH: usize>(simd: S, values: &[f64]) -> [Lanes<S>;
         *lanes = load(simd, values, part * LANES);
     }
     band
+}
+
+/// `matrix`′ × `matrix`. Only its lower triangle is sure to be filled.
+pub fn column_products(matrix: &Matrix) -> Matrix {
+    let (rows, size) = matrix.shape();
+    let mut products = Matrix::zeros(size, size);
+    vectorised!(simd => for top in (0..size).step_by(TILE) {
+        for first in (0..=top).step_by(TILE) {
+            // A tile that passes the edge repeats the last column.
+            let [down, across] = [top, first].map(|start| -> [usize; TILE] {
+                std::array::from_fn(|next| (start + next).min(size - 1))
+            });
+            let [left, right] = [down, across].map(|tile| tile.map(|k| column(matrix, k)));
+            let mut sums = [[splat(simd, 0.0); TILE]; TILE];
+            let whole = rows / LANES * LANES;
+            for at in (0..whole).step_by(LANES) {
+                for j in 0..TILE {
+                    for k in 0..TILE {
+                        sums[j][k] = fma(load(simd, left[j], at), load(simd, right[k], at), sums[j][k]);
+                    }
+                }
+            }
+            let mut totals = [[0.0; TILE]; TILE];
+            for j in 0..TILE {
+                for k in 0..TILE {
+                    totals[j][k] = total(sums[j][k]);
+                }
+            }
+            for at in whole..rows {
+                for j in 0..TILE {
+                    for k in 0..TILE {
+                        totals[j][k] += left[j][at] * right[k][at];
+                    }
+                }
+            }
+            for j in 0..TILE {
+                for k in 0..TILE {
+                    products[(down[j], across[k])] = totals[j][k];
+                }
+            }
+        }
+    });
+    products
+}
+
+/// By group and column: the sum over the group's rows of the weight times the column. `groups` has
+/// each row's, below `count`. The bits are those of a plain loop.
+pub fn sums_by_group(groups: &[u32], count: usize, weights: &[f64], columns: &[&[f64]]) -> Matrix {
+    let (mut by_group, mut sums) = (
+        Matrix::zeros(count, columns.len()),
+        vec![[0.0; TILE]; count],
+    );
+    for (number, tile) in columns.chunks(TILE).enumerate() {
+        let values: [_; TILE] = std::array::from_fn(|k| &tile[k % tile.len()][..weights.len()]);
+        for (row, (weight, &group)) in weights.iter().zip(groups).enumerate() {
+            let sums = &mut sums[group as usize];
+            *sums = std::array::from_fn(|k| sums[k] + weight * values[k][row]);
+        }
+        for (group, sums) in sums.iter_mut().enumerate() {
+            for (k, &sum) in (number * TILE..).zip(&std::mem::take(sums)[..tile.len()]) {
+                by_group[(group, k)] = sum;
+            }
+        }
+    }
+    by_group
 }
 
 /// `left` × `right`′. If that is `symmetric`, only its lower triangle is sure to be filled.

@@ -118,8 +118,17 @@ impl Sparsity {
         if there.len() == later.len() {
             return visit(later, there.start);
         }
+        // Crossed groupings fill most columns, and a full one needs no search.
+        let (start, first) = (there.start, self.rows[entry] + 1);
+        let is_full = self.rows[there.clone()].last() == Some(&(first + there.len() as u32 - 1));
         for here in later {
-            there.start += self.rows[there.clone()].partition_point(|&row| row < self.rows[here]);
+            let row = self.rows[here];
+            there.start = match is_full {
+                true => start + (row - first) as usize,
+                false => {
+                    there.start + self.rows[there.clone()].partition_point(|&other| other < row)
+                }
+            };
             visit(here..here + 1, there.start);
         }
     }

@@ -4,7 +4,7 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::{Gamma, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::lanes::{LANES, Lanes, Simd, ln_in_place, load};
+use super::lanes::{LANES, Lanes, Simd, load};
 
 /// A Xoshiro256++ generator with the draws that designs and estimators need.
 #[derive(Clone, Debug)]
@@ -53,15 +53,33 @@ impl Stream {
         self.0.sample(rand::distr::Open01)
     }
 
-    /// Eight uniforms strictly between 0 and 1, of 32 bits each, at half the cost of full ones.
+    /// Fills `cells` with uniforms strictly between 0 and 1, of 32 bits each, at half the cost of
+    /// full ones.
     #[inline(always)]
-    pub fn coarse_uniforms<S: Simd>(&mut self, simd: S) -> Lanes<S> {
-        let mut draws = [0.0; LANES];
-        for pair in draws.as_chunks_mut::<2>().0 {
-            let bits = self.0.next_u64();
-            *pair = [f64::from(bits as i32), f64::from((bits >> 32) as i32)];
+    pub fn fill_coarse_uniform<S: Simd>(&mut self, simd: S, cells: &mut [Lanes<S>]) {
+        const CELLS: usize = 32;
+        let mut words = [[0; LANES]; CELLS];
+        for cells in cells.chunks_mut(CELLS) {
+            self.fill_words(words[..cells.len()].as_flattened_mut());
+            for (cell, words) in cells.iter_mut().zip(&words) {
+                let mut draws = [0.0; LANES];
+                for (draw, &word) in draws.iter_mut().zip(words) {
+                    *draw = f64::from(word);
+                }
+                *cell = (load(simd, &draws, 0) + 0.5) * (1.0 / (1u64 << 32) as f64) + 0.5;
+            }
         }
-        (load(simd, &draws, 0) + 0.5) * (1.0 / (1u64 << 32) as f64) + 0.5
+    }
+
+    /// Inlined into a vector kernel, the generator is several times slower.
+    #[inline(never)]
+    fn fill_words(&mut self, words: &mut [i32]) {
+        let mut local = self.0.clone();
+        for pair in words.as_chunks_mut::<2>().0 {
+            let bits = local.next_u64();
+            *pair = [bits as i32, (bits >> 32) as i32];
+        }
+        self.0 = local;
     }
 
     /// Standard normal.
@@ -91,12 +109,5 @@ impl Stream {
     /// Fills `draws` as [`normal`](Self::normal) would.
     pub fn fill_normal(&mut self, draws: &mut [f64]) {
         draws.fill_with(|| self.normal());
-    }
-
-    /// Fills `draws` with exponentials of mean 1, all positive.
-    pub fn fill_exponential(&mut self, draws: &mut [f64]) {
-        self.fill_uniform(draws);
-        ln_in_place(draws);
-        draws.iter_mut().for_each(|draw| *draw = -*draw);
     }
 }

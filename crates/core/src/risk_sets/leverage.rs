@@ -6,10 +6,11 @@
 
 use std::ops::Range;
 
-use super::{kernels::add_cross_products, predict};
+use super::{add_cross_products, kernels::multiply, predict};
 use crate::numerics::{
     lanes,
-    linalg::{Matrix, Vector, cholesky},
+    linalg::{Matrix, Vector, cholesky, column},
+    products::sums_by_group,
 };
 
 /// Up to this many clusters the degrees of freedom are summed over their pairs. With more, a lower
@@ -117,50 +118,40 @@ impl Leverage {
                 .iter_mut()
                 .for_each(|value| *value += level / total);
         }
-        let weighted: Vec<f64> = sensitivity
-            .iter()
-            .zip(&self.expected)
-            .map(|(a, mu)| a * mu)
-            .collect();
-        let by_cluster = |factors: &[f64]| {
-            let mut sums = vec![0.0; self.clusters];
-            for ((&cluster, value), factor) in
-                self.cluster_of_row.iter().zip(&weighted).zip(factors)
-            {
-                sums[cluster as usize] += value * factor;
-            }
-            sums
-        };
-        let own = by_cluster(&sensitivity);
-        super::kernels::multiply(&mut sensitivity, &self.case_weights);
-        let variances = if self.case_weights.is_empty() {
-            own.clone()
-        } else {
-            by_cluster(&sensitivity)
-        };
-
-        let mut hat = Hat::new(&own);
-        for column in &self.basis {
-            hat.add(by_cluster(column).into_iter().enumerate());
+        let mut weighted = sensitivity.clone();
+        multiply(&mut weighted, &self.expected);
+        let mut with_case_weights = Vec::new();
+        let mut columns: Vec<&[f64]> = self.basis.iter().map(Vec::as_slice).collect();
+        columns.push(&sensitivity);
+        if !self.case_weights.is_empty() {
+            with_case_weights.extend(&sensitivity);
+            multiply(&mut with_case_weights, &self.case_weights);
+            columns.push(&with_case_weights);
         }
-        let (mut sums, mut present) = (vec![0.0; self.clusters], Vec::new());
+        let by_cluster = sums_by_group(&self.cluster_of_row, self.clusters, &weighted, &columns);
+
+        let mut hat = Hat::new(column(&by_cluster, self.basis.len()));
+        for k in 0..self.basis.len() {
+            hat.add(column(&by_cluster, k).iter().copied().enumerate());
+        }
+        let (mut sums, mut present) = (vec![0.0; self.clusters], vec![0; self.clusters + 1]);
+        let mut is_seen = vec![false; self.clusters];
         for (rows, total) in &self.strata {
-            for (&cluster, value) in self.cluster_of_row[rows.clone()]
-                .iter()
-                .zip(&weighted[rows.clone()])
-            {
-                if sums[cluster as usize] == 0.0 {
-                    present.push(cluster as usize);
-                }
+            let (clusters, mut count) = (&self.cluster_of_row[rows.clone()], 0);
+            let (sums, present) = (&mut sums[..], &mut present[..]);
+            for (&cluster, value) in clusters.iter().zip(&weighted[rows.clone()]) {
+                // A branch on a cluster's first row would often be mispredicted.
+                let seen = std::mem::replace(&mut is_seen[cluster as usize], true);
+                present[count] = cluster as usize;
+                count += usize::from(!seen);
                 sums[cluster as usize] += value;
             }
-            hat.add(
-                present
-                    .drain(..)
-                    .map(|g| (g, std::mem::take(&mut sums[g]) / total.sqrt())),
-            );
+            hat.add(present[..count].iter().map(|&g| {
+                is_seen[g] = false;
+                (g, std::mem::take(&mut sums[g]) / total.sqrt())
+            }));
         }
-        hat.correction(&variances)
+        hat.correction(column(&by_cluster, columns.len() - 1))
     }
 }
 
@@ -201,9 +192,10 @@ impl Hat {
         for &(g, loading) in &self.loadings {
             self.leverages[g] += loading * loading;
             if let Some(pairs) = &mut self.pairs {
+                let sums = &mut pairs.as_mut_slice()[g * self.scales.len()..];
                 self.loadings
                     .iter()
-                    .for_each(|&(h, other)| pairs[(h, g)] += loading * other);
+                    .for_each(|&(h, other)| sums[h] += loading * other);
             }
         }
     }

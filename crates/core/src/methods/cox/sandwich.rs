@@ -111,8 +111,15 @@ pub(super) fn totals(sample: &Sample, by_row: Vec<f64>) -> Vector {
         return by_row.into();
     }
     let mut totals = Vector::zeros(sample.clusters.len());
+    // A cluster's rows tend to be neighbours, whose sum can stay in a register.
+    let (mut last, mut sum) = (0, 0.0);
     for (&cluster, value) in sample.clusters.codes.iter().zip(by_row) {
-        totals[cluster as usize] += value;
+        if cluster as usize != last {
+            totals[last] = sum;
+            (last, sum) = (cluster as usize, totals[cluster as usize]);
+        }
+        sum += value;
     }
+    totals[last] = sum;
     totals
 }

@@ -136,6 +136,14 @@ impl Covariance {
         self.entries.iter().map(solve).collect()
     }
 
+    /// The last pivot of each block, which moves one variance and nothing else.
+    pub fn last_pivots(&self) -> impl Iterator<Item = usize> {
+        self.pattern.blocks.iter().scan(0, |columns, block| {
+            *columns += block.len();
+            Some(self.pivots[*columns - 1])
+        })
+    }
+
     /// The derivatives of Σ's entries, in columns, by the parameters.
     pub fn slopes(&self, parameters: &[f64]) -> Matrix {
         let (factor, entries) = (self.factor(parameters), self.pattern.entries());

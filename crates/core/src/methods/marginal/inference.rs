@@ -144,6 +144,7 @@ impl Report<'_, '_> {
             problem,
             covariance,
             wants_intervals: !self.task.estimates_only,
+            wants_statistics: self.task.details,
             falls: &falls,
             solution: &solution,
             errors: &likelihood_errors,

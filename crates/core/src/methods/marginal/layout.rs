@@ -101,10 +101,18 @@ impl Layout {
         let (first_slot, end) = self.make_batches(&counts);
         self.events = vec![0.0; end];
         self.design = vec![vec![0.0; end]; design.len()];
-        let landmarks = landmarks(design.len());
+        self.landmarks = landmarks(design.len()).min(self.most_groups);
+        // Survival until entry is a likelihood without events.
+        if self.most_groups > self.landmarks && sample.start.is_empty() {
+            let events = sums_by(sample.status.iter().copied(), codes, counts.len());
+            let skew: f64 = events.iter().map(|events| 1.0 / (1.0 + events)).sum();
+            if skew < NEGLIGIBLE_SKEW * counts.len() as f64 {
+                self.landmarks = 0;
+            }
+        }
         for (row, slot) in self.slots.iter_mut().enumerate() {
             let cluster = codes[row] as usize;
-            let group = landmarks_first(*slot as usize, counts[cluster] as usize, landmarks);
+            let group = landmarks_first(*slot as usize, counts[cluster] as usize, self.landmarks);
             *slot = (first_slot[cluster] + LANES * group) as u32;
             self.events[*slot as usize] += sample.status[row];
         }
@@ -113,23 +121,6 @@ impl Layout {
                 .iter()
                 .zip(by_row)
                 .for_each(|(&slot, &z)| by_slot[slot as usize] = z);
-        }
-        self.landmarks = landmarks.min(self.most_groups);
-        // Survival until entry is a likelihood without events.
-        if self.most_groups > landmarks && sample.start.is_empty() {
-            let mut events = vec![0.0; counts.len()];
-            codes
-                .iter()
-                .zip(&sample.status)
-                .for_each(|(&code, status)| events[code as usize] += status);
-            if events
-                .iter()
-                .map(|events| 1.0 / (1.0 + events))
-                .sum::<f64>()
-                < NEGLIGIBLE_SKEW * counts.len() as f64
-            {
-                self.landmarks = 0;
-            }
         }
     }
 
@@ -261,6 +252,11 @@ impl Layout {
         self.batches.iter().enumerate().flat_map(of_batch).collect()
     }
 
+    /// Whether landmarks were dropped, since the effects are nearly normal given so many events.
+    pub fn is_nearly_normal(&self) -> bool {
+        self.landmarks == 0 && self.outer_effect.is_none()
+    }
+
     pub fn landmarks(&self) -> usize {
         self.landmarks
     }
@@ -273,7 +269,7 @@ impl Layout {
 
 /// Renumbers `groups` sorted groups so that `landmarks` evenly spread ones come first.
 fn landmarks_first(group: usize, groups: usize, landmarks: usize) -> usize {
-    if groups <= landmarks {
+    if groups <= landmarks || landmarks == 0 {
         return group;
     }
     let marks_before = |group: usize| (group * (landmarks - 1)).div_ceil(groups - 1);

@@ -215,6 +215,24 @@ impl<'a> Likelihood<'a> {
         }
     }
 
+    /// Newton's method on a standard deviation that is far too small takes many short steps, where
+    /// one of Fisher's scoring on its variance would do. This lowers the `information` in such a
+    /// pivot until the step is as long, if that is more than a standard error.
+    pub fn lengthen_steps(&self, at: &[f64], gradient: &Vector, information: &mut Matrix) {
+        let Covariance { entries, .. } = &self.covariance;
+        for pivot in self.covariance.last_pivots() {
+            let k = at.len() - entries.len() + pivot;
+            let error = self.integral.precision_sums[entries[pivot].0].expected_error();
+            let rise = gradient[k] / (2.0 * at[k]) * error * error;
+            let step = (at[k] * at[k] + rise).sqrt().copysign(at[k]) - at[k];
+            let share = gradient[k] / step / information[(k, k)];
+            if rise > 0.0 && gradient[k] * step > 1.0 && 0.0 < share && share < 1.0 {
+                information.row_mut(k).scale_mut(share.sqrt());
+                information.column_mut(k).scale_mut(share.sqrt());
+            }
+        }
+    }
+
     /// Climbs by Newton's method, leaving the parameter `held` as it starts.
     pub fn maximise(
         &mut self,
@@ -239,6 +257,8 @@ impl<'a> Likelihood<'a> {
             problem,
             anchor,
             held,
+            // Then a step that is lengthened is never the last, whose information is kept.
+            hurries: tolerance < 0.5,
             tolerance,
             trace,
         };
@@ -255,6 +275,7 @@ impl<'a> Likelihood<'a> {
             problem,
             anchor,
             held: None,
+            hurries: false,
             tolerance: JUMPS_TOLERANCE,
             trace: &mut |_, _, _| {},
         };
@@ -284,6 +305,8 @@ struct BestJumps<'a, 'l, 'p> {
     /// The jumps at the last accepted point.
     anchor: Jumps,
     held: Option<usize>,
+    /// Whether to [lengthen steps](Likelihood::lengthen_steps).
+    hurries: bool,
     tolerance: f64,
     trace: Trace<'a>,
 }
@@ -302,6 +325,9 @@ impl Objective for BestJumps<'_, '_, '_> {
             if !value.is_finite()
                 || gain <= (JUMPS_SHARE * remaining).max(self.tolerance * self.tolerance)
             {
+                if self.hurries {
+                    self.likelihood.lengthen_steps(at, gradient, information);
+                }
                 if let Some(held) = self.held {
                     gradient[held] = 0.0;
                     information.fill_row(held, 0.0);

@@ -16,6 +16,8 @@ use crate::{
 const TOLERANCE: f64 = 0.25;
 /// Far from the maximum, this share of the signed root is exact enough.
 const RELATIVE_TOLERANCE: f64 = 0.01;
+/// Past this deviance a p-value rounds to 0. Unless the statistic is shown, this share then serves.
+const BEYOND_P_VALUES: (f64, f64) = (1800.0, 0.2);
 /// For a variance this many standard errors above 0, [`VarianceCurve`] gives the profile
 /// likelihood's interval to a few hundredths of an error, without refitting.
 const CLEAR_OF_ZERO: f64 = 3.0;
@@ -35,6 +37,7 @@ pub(super) struct Profiler<'a, 'p> {
     /// By effect: minus the slope in a variance that is estimated as 0.
     pub falls: &'a [f64],
     pub wants_intervals: bool,
+    pub wants_statistics: bool,
     pub loglik_without_effects: f64,
 }
 
@@ -91,13 +94,23 @@ impl Profiler<'_, '_> {
             integration,
             position.log_jumps.clone(),
         );
-        let tolerance =
-            TOLERANCE.max(RELATIVE_TOLERANCE * curve.deviance(variance).min(1e6).sqrt());
-        let refit = likelihood.maximise(self.problem, start, held, tolerance, &mut |_, _, _| {});
-        if refit.stop == Stop::Converged {
-            (2.0 * (highest - refit.value)).max(0.0)
-        } else {
-            f64::NAN
+        let tolerance = |deviance: f64| match deviance > BEYOND_P_VALUES.0 && !self.wants_statistics
+        {
+            true => BEYOND_P_VALUES.1 * deviance.sqrt(),
+            false => TOLERANCE.max(RELATIVE_TOLERANCE * deviance.sqrt()),
+        };
+        // The curve may be far out, so what it allows is checked afterwards.
+        let mut allowed = tolerance((2.0 * curve.deviance(variance)).min(1e4));
+        loop {
+            let refit = likelihood.maximise(self.problem, start, held, allowed, &mut |_, _, _| {});
+            if refit.stop != Stop::Converged {
+                return f64::NAN;
+            }
+            let deviance = (2.0 * (highest - refit.value)).max(0.0);
+            if allowed <= 2.0 * tolerance(deviance) {
+                return deviance;
+            }
+            (start, allowed) = (refit.at, tolerance(deviance));
         }
     }
 }

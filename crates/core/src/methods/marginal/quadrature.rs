@@ -32,6 +32,9 @@ const AGREEMENT: f64 = 0.03;
 /// Fewer clusters get only their share of that in the log-likelihood, because the error of the
 /// standard errors follows the error in each cluster.
 const CLUSTERS_PER_AGREEMENT: usize = 100;
+/// Where the effects are nearly normal, a rule's own error is a far smaller part of the one before's,
+/// so their log-likelihoods may differ by this many times more.
+const NEARLY_NORMAL_SLACK: f64 = 5.0;
 /// Newton's method ends with a step shorter than this many standard errors.
 const TOLERANCE: f64 = 2e-3;
 /// The same for the first rule, which only gives a start, and for those that are being compared.
@@ -177,7 +180,7 @@ impl Algorithm for Quadrature {
             trace,
         );
         let (mut iterations, mut nodes) = (maximum.iterations + 1, rules[0]);
-        let (mut coarser, mut change) = (None, 0.0);
+        let (mut follow_up, mut change) = (None, 0.0);
         let mut rest = &rules[1..];
         while let Some(&finer) = rest.split_off_first() {
             problem
@@ -194,22 +197,28 @@ impl Algorithm for Quadrature {
             let step = Vector::from_fn(next.at.len(), |k, _| next.at[k] - maximum.at[k]);
             change = (&next.information * &step).dot(&step).abs().sqrt();
             let clusters = problem.layout.clusters.len().min(CLUSTERS_PER_AGREEMENT) as f64;
-            let agrees = change < AGREEMENT
-                && (next.value - maximum.value).abs()
-                    < AGREEMENT * clusters / CLUSTERS_PER_AGREEMENT as f64;
+            let gap = (next.value - maximum.value).abs() * CLUSTERS_PER_AGREEMENT as f64 / clusters;
+            let slack = match problem.layout.is_nearly_normal() {
+                true => NEARLY_NORMAL_SLACK,
+                false => 1.0,
+            };
+            let agrees = change < AGREEMENT && gap < slack * AGREEMENT;
             if nodes > LADDER[0] && (next.value - maximum.value).abs() > FAR_APART && rest.len() > 2
             {
                 rest = &rest[1..];
             }
-            coarser = (agrees && self.nodes.is_none())
-                .then_some((Integration::Nodes(nodes), maximum.value));
+            let serves = match gap < AGREEMENT {
+                true => (Integration::Nodes(nodes), maximum.value),
+                false => (Integration::Nodes(finer), next.value),
+            };
+            follow_up = (agrees && self.nodes.is_none()).then_some(serves);
             (iterations, nodes, maximum) = (iterations + next.iterations + 1, finer, next);
             if agrees {
                 break;
             }
         }
         // The information is from before the last step, which must therefore be short.
-        if coarser.is_none() || change > AGREEMENT / 3.0 {
+        if follow_up.is_none() || change > AGREEMENT / 3.0 {
             maximum = climb(
                 &mut likelihood,
                 problem,
@@ -246,7 +255,7 @@ impl Algorithm for Quadrature {
             resolution: TOLERANCE,
             iterations,
             trouble,
-            follow_up: coarser.unwrap_or((Integration::Nodes(nodes), maximum.value)),
+            follow_up: follow_up.unwrap_or((Integration::Nodes(nodes), maximum.value)),
             diagnostics: (!exact)
                 .then(|| ("nodes".into(), nodes as f64))
                 .into_iter()

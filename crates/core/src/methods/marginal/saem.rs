@@ -189,10 +189,12 @@ impl Algorithm for Saem {
 
 /// Q_k is kept as a quadratic. Its top was θ_{k−1}, so after the stochastic approximation its
 /// gradient there is γ_k times the new score, and the M-step is γ_k times a Newton step:
-/// (2) to (5) of `docs/methods/saem.md`.
+/// (3) to (6) of `docs/methods/saem.md`.
 fn accelerated(mut run: Run<'_, '_>, schedule: &Schedule) -> Solution {
     let (sweeps, size) = (schedule.chains.sweeps, run.position.parameters.len());
-    if !run.burn_in(2 * sweeps, schedule.burn_in) {
+    // Control variates leave almost no noise where the effects are nearly normal.
+    let is_quiet = run.problem.layout.is_nearly_normal();
+    if !run.burn_in(if is_quiet { sweeps } else { 2 * sweeps }, schedule.burn_in) {
         return run.overflowed();
     }
     let (mut approximation, mut reported) = (Derivatives::zeros(size), Derivatives::zeros(size));

@@ -35,6 +35,8 @@ const MOST_BURN_IN: u32 = 50;
 /// The nodes that follow a chain of one, two and three effects; and the draws, for more.
 const FOLLOW_UP_NODES: [usize; 3] = [13, 7, 5];
 const FOLLOW_UP_DRAWS: usize = 256;
+/// Enough where the effects are nearly normal.
+const NEARLY_NORMAL_NODES: usize = 5;
 
 /// The length that a step in `size` parameters seldom passes, if each has an error of 1.
 pub(super) fn noise_in_length(size: usize) -> f64 {
@@ -209,10 +211,15 @@ impl<'a, 'p> Run<'a, 'p> {
     pub fn burn_in(&mut self, sweeps: usize, count: Option<u32>) -> bool {
         let mut short = 0;
         for _ in 0..count.unwrap_or(MOST_BURN_IN) {
-            let Some(step) = self
-                .differentiate(sweeps)
-                .and_then(|found| self.step(&found.gradient, &found.information))
-            else {
+            let Some(mut found) = self.differentiate(sweeps) else {
+                return false;
+            };
+            self.likelihood.lengthen_steps(
+                &self.position.parameters,
+                &found.gradient,
+                &mut found.information,
+            );
+            let Some(step) = self.step(&found.gradient, &found.information) else {
                 return false;
             };
             // Short is one standard error, and what the chains' noise may add.
@@ -245,7 +252,12 @@ impl<'a, 'p> Run<'a, 'p> {
         let most = most_points(self.problem);
         let effects = self.covariance.pattern.effects;
         let integration = match FOLLOW_UP_NODES.get(effects - 1) {
-            Some(&nodes) if nodes.pow(effects as u32) <= most => Integration::Nodes(nodes),
+            Some(&nodes) if nodes.pow(effects as u32) <= most => {
+                Integration::Nodes(match self.problem.layout.is_nearly_normal() {
+                    true => NEARLY_NORMAL_NODES,
+                    false => nodes,
+                })
+            }
             _ => Integration::Importance {
                 seed: self.problem.stream.seed(),
                 count: most.min(FOLLOW_UP_DRAWS),

@@ -7,7 +7,7 @@ use crate::{
     numerics::{
         lanes,
         linalg::{Cholesky, Matrix, cholesky, column, inverse_by_columns, log_determinant, solve},
-        products::{add_combination, times_transposed},
+        products::{add_combination, column_products, times_transposed},
     },
     vectorised,
 };
@@ -28,13 +28,10 @@ impl Coupling {
     pub fn new(loadings: Matrix) -> Option<Self> {
         let size = loadings.nrows().min(loadings.ncols());
         let mut inner = Matrix::identity(size, size);
-        if is_wide(&loadings) {
-            inner -= times_transposed(&loadings, &loadings, true);
-        } else {
-            for (j, k) in super::design::pairs(size) {
-                inner[(j, k)] -= lanes::dot(column(&loadings, j), column(&loadings, k));
-            }
-        }
+        inner -= match is_wide(&loadings) {
+            true => times_transposed(&loadings, &loadings, true),
+            false => column_products(&loadings),
+        };
         Some(Self {
             factor: cholesky(&inner)?,
             loadings,

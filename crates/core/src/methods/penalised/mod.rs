@@ -93,7 +93,7 @@ pub struct Penalised {
 
 impl Method for Penalised {
     fn revision(&self) -> u32 {
-        2
+        3
     }
 
     fn supports(&self) -> Supports {

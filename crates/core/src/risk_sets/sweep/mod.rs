@@ -198,6 +198,11 @@ impl Sweep {
     pub fn information_times(&self, column: &[f64]) -> Vec<f64> {
         let mut means = Vec::new();
         self.step_means(column, &mut means);
+        self.deviations(column, means)
+    }
+
+    /// By row: its expected events at each step, times the column's distance from its mean there.
+    fn deviations(&self, column: &[f64], means: Vec<f64>) -> Vec<f64> {
         let mut by_row = self.hazard_weighted_by(means);
         let rows = by_row
             .iter_mut()
@@ -278,12 +283,13 @@ impl Sweep {
     pub fn score_residuals(&self, column: &[f64]) -> Vec<f64> {
         let mut means = Vec::new();
         self.step_means(column, &mut means);
+        let mut residuals = self.deviations(column, means.clone());
         let means = self.mean_by_time(means);
-        let mut residuals = self.information_times(column);
-        for (row, residual) in residuals.iter_mut().enumerate() {
+        let rows = self.sets.exit.iter().zip(&self.observed).zip(column);
+        for (residual, ((exit, observed), value)) in residuals.iter_mut().zip(rows) {
             // A row that leaves before the first event time has none, and no event to weigh it by.
-            let mean = means[self.sets.exit[row].saturating_sub(1) as usize];
-            *residual = self.observed[row] * (column[row] - mean) - *residual;
+            let mean = means[exit.saturating_sub(1) as usize];
+            *residual = observed * (value - mean) - *residual;
         }
         residuals
     }

@@ -46,12 +46,11 @@ impl<S: Simd> Walkers<S> {
             self.state
                 .load(conditional.laplace().0.rows, chains.chains, saved);
             self.verdicts.reshape(chains.chains, chains.sweeps);
-            for cell in self.verdicts.cells_mut() {
-                *cell = stream.coarse_uniforms(self.simd);
-            }
-
+            stream.fill_coarse_uniform(self.simd, self.verdicts.cells_mut());
             match chains.sampler {
-                Sampler::Independence => self.propose_independently(conditional, points, stream),
+                Sampler::Independence => {
+                    self.propose_independently(chains.plain, conditional, points, stream)
+                }
                 Sampler::RandomWalk => self.walk(conditional, points, stream),
             }
             self.state.store(saved);
@@ -64,10 +63,11 @@ impl<S: Simd> Walkers<S> {
     }
 
     /// The proposals do not depend on the state, so all are evaluated first. Each chain's columns
-    /// are its state and then its proposals, weighted by how long it stays at them.
+    /// are its state and then its proposals.
     #[inline(never)]
     fn propose_independently(
         &mut self,
+        plain: bool,
         conditional: &mut dyn Conditional<S>,
         points: &mut WeightedPoints<S>,
         stream: &mut Stream,
@@ -103,7 +103,6 @@ impl<S: Simd> Walkers<S> {
             {
                 *ratio /= proposal;
             }
-            let share = splat(simd, 1.0 / (chains * sweeps) as f64);
             for chain in 0..chains {
                 let first = chain * (sweeps + 1);
                 let mut current = points.density[(0, first)];
@@ -117,13 +116,16 @@ impl<S: Simd> Walkers<S> {
                             accept.select(points.standard[(k, point)], self.state[(k, chain)]);
                     }
                 }
-                let mut stay = zero;
-                for sweep in (0..sweeps).rev() {
-                    let weight = (stay + share) * self.verdicts[(chain, sweep)];
-                    points.weights[(0, first + 1 + sweep)] = weight;
-                    stay = stay + share - weight;
+                let weights = &mut points.weights.cells_mut()[first..=first + sweeps];
+                if plain {
+                    weigh_by_stays(weights, self.verdicts.row(chain), chains);
+                } else {
+                    weigh_by_ratios(
+                        weights,
+                        &points.density.cells()[first..=first + sweeps],
+                        chains,
+                    );
                 }
-                points.weights[(0, first)] = stay;
             }
         });
     }
@@ -223,6 +225,32 @@ impl<S: Simd> Walkers<S> {
                 state[k] = (0..=k).map(|l| factor[(k, l)] * state[l]).sum();
             }
         });
+    }
+}
+
+/// Weighs the state and the proposals of one of `chains` by how long it stayed at each.
+#[inline(always)]
+fn weigh_by_stays<S: Simd>(weights: &mut [Lanes<S>], verdicts: &[Lanes<S>], chains: usize) {
+    let share = 1.0 / (chains * verdicts.len()) as f64;
+    let mut stay = splat(weights[0].simd, 0.0);
+    for (weight, &verdict) in weights[1..].iter_mut().zip(verdicts).rev() {
+        *weight = (stay + share) * verdict;
+        stay = stay + share - *weight;
+    }
+    weights[0] = stay;
+}
+
+/// Weighs them by their chances of being the state, if their order were forgotten: (2) of
+/// `docs/methods/saem.md`. That has the same mean, and less noise.
+#[inline(always)]
+fn weigh_by_ratios<S: Simd>(weights: &mut [Lanes<S>], ratios: &[Lanes<S>], chains: usize) {
+    let mut sum = splat(ratios[0].simd, 0.0);
+    for &ratio in ratios {
+        sum += ratio;
+    }
+    let scale = splat(sum.simd, 1.0 / chains as f64) / sum;
+    for (weight, &ratio) in weights.iter_mut().zip(ratios) {
+        *weight = ratio * scale;
     }
 }
 

@@ -102,6 +102,8 @@ struct Gaussian<S: Simd> {
     rules: BTreeMap<(usize, usize), ProductRule>,
     /// By batch, entry of u and lane: where the search for the mode starts.
     modes: Vec<f64>,
+    /// By batch and effect: the same, from the covariances in use before.
+    last_modes: Vec<[f64; LANES]>,
     /// By batch, entry, chain and lane.
     states: Vec<f64>,
     /// For one effect, two, and so on; the last serves any more, and gaps.
@@ -146,6 +148,7 @@ impl<S: Simd> Gaussian<S> {
             stream: Stream::new(0),
             rules: BTreeMap::new(),
             modes: Vec::new(),
+            last_modes: Vec::new(),
             states: Vec::new(),
             conditionals,
             points: WeightedPoints::new(simd),
@@ -160,14 +163,35 @@ impl<S: Simd> Integrator for Gaussian<S> {
         self.stream = stream;
         self.covariance = Covariance::default();
         self.states.clear();
+        self.last_modes.clear();
     }
 
     fn use_covariance(&mut self, covariance: &Covariance, layout: &Layout) {
         if covariance.entries != self.covariance.entries {
-            self.covariance.clone_from(covariance);
+            // Each column of L starts from the mode that its leading effect had last.
+            let (batches, effects) = (layout.batches.len(), covariance.pattern.effects);
+            let places = |covariance: &Covariance| -> Vec<usize> {
+                let leaders = covariance
+                    .pivots
+                    .iter()
+                    .map(|&pivot| covariance.entries[pivot].0);
+                let of_batch = |batch| leaders.clone().map(move |effect| batch * effects + effect);
+                (0..batches).flat_map(of_batch).collect()
+            };
+            self.last_modes.resize(batches * effects, [0.0; LANES]);
+            for (place, mode) in places(&self.covariance)
+                .into_iter()
+                .zip(self.modes.as_chunks().0)
+            {
+                self.last_modes[place] = *mode;
+            }
             self.modes.clear();
-            self.modes
-                .resize(layout.batches.len() * covariance.pivots.len() * LANES, 0.0);
+            self.modes.extend(
+                places(covariance)
+                    .into_iter()
+                    .flat_map(|place| self.last_modes[place]),
+            );
+            self.covariance.clone_from(covariance);
         }
     }
 

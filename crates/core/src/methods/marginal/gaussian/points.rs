@@ -10,6 +10,7 @@ use crate::{
 pub(super) struct WeightedPoints<S: Simd> {
     pub simd: S,
     /// The nodes in each dimension, if the points are a product rule's, whose first changes fastest.
+    /// They increase along each.
     pub nodes: Option<usize>,
     /// v, the distance from the mode in standard deviations of the Laplace approximation.
     pub standard: Table<S>,
@@ -37,7 +38,8 @@ pub(super) struct ProductRule {
 
 impl ProductRule {
     pub fn new(nodes: usize, dimensions: usize) -> Self {
-        let (line, count) = (gauss_hermite(nodes), nodes.pow(dimensions as u32));
+        let (mut line, count) = (gauss_hermite(nodes), nodes.pow(dimensions as u32));
+        line.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut rule = Self {
             line: nodes,
             nodes: Vec::new(),
@@ -107,6 +109,7 @@ impl<S: Simd> WeightedPoints<S> {
             self.standard.reshape(rank, count);
             self.weights.reshape(1, count);
             self.weights.cells_mut().fill(splat(self.simd, 1.0));
+            stream.fill_coarse_uniform(self.simd, self.standard.cells_mut());
             for k in 0..rank {
                 for (cell, weight) in self
                     .standard
@@ -114,8 +117,7 @@ impl<S: Simd> WeightedPoints<S> {
                     .iter_mut()
                     .zip(self.weights.cells_mut())
                 {
-                    let uniform = stream.coarse_uniforms(self.simd);
-                    let rest = splat(self.simd, 1.0) - uniform;
+                    let (uniform, rest) = (*cell, splat(self.simd, 1.0) - *cell);
                     *cell = uniform / rest;
                     *weight *= uniform * rest;
                 }

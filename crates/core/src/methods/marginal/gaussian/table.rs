@@ -63,6 +63,18 @@ pub(super) fn multiply<S: Simd>(products: &mut [Lanes<S>], left: &[Lanes<S>], ri
     }
 }
 
+/// A loop of its own, as a longer one leaves too few registers to overlap the exponentials.
+#[inline(always)]
+pub(super) fn exponentiate<S: Simd>(cells: &mut [Lanes<S>]) {
+    let (pairs, rest) = cells.as_chunks_mut::<2>();
+    for pair in pairs {
+        *pair = lanes::exp_each(*pair);
+    }
+    if let [cell] = rest {
+        *cell = lanes::exp(*cell);
+    }
+}
+
 impl<S: Simd> Table<S> {
     pub fn new(simd: S) -> Self {
         Self {
@@ -180,15 +192,7 @@ impl<S: Simd> Table<S> {
 
     #[inline(never)]
     pub fn exp(&mut self) {
-        kernel!(self.simd, {
-            let (pairs, rest) = self.cells_mut().as_chunks_mut::<2>();
-            for pair in pairs {
-                *pair = lanes::exp_each(*pair);
-            }
-            if let [cell] = rest {
-                *cell = lanes::exp(*cell);
-            }
-        });
+        kernel!(self.simd, { exponentiate(self.cells_mut()) });
     }
 
     /// Takes the exponential of each cell less the highest, which it returns.

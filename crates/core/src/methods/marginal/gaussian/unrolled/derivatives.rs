@@ -62,26 +62,23 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
             adjoint[a] = transposed_times(whitener, &symmetric_times(&stein, &column));
         }
         let mut mode_slope = self.moments.slopes;
-        for group in &self.groups {
+        for (group, &risk) in self.groups.iter().zip(&self.risks) {
             let form = inner(&group.loadings, &symmetric_times(&adjoint, &group.loadings));
-            mode_slope = plus(
-                mode_slope,
-                -form * group.risk * group.exposure,
-                &group.loadings,
-            );
+            mode_slope = plus(mode_slope, -form * risk * group.exposure, &group.loadings);
         }
         let mode_adjoint = transposed_times(whitener, &times(whitener, &mode_slope));
         let mut gradient = self.moments.scores;
         for (number, (group, moments)) in self.groups.iter().zip(&self.group_moments).enumerate() {
+            let risk = self.risks[number];
             let adjoint_loadings = symmetric_times(&adjoint, &group.loadings);
             let correction =
                 inner(&group.loadings, &adjoint_loadings) + inner(&group.loadings, &mode_adjoint);
             store(
-                fma(group.risk, correction, moments.mean),
+                fma(risk, correction, moments.mean),
                 &mut integral.weights,
                 self.start + number * LANES,
             );
-            let expected = group.exposure * group.risk;
+            let expected = group.exposure * risk;
             for &(a, b) in lower::<R>() {
                 let moved = correction * self.mode[b] + adjoint_loadings[b] * 2.0;
                 let following = (group.events - expected) * mode_adjoint[b] - expected * moved;
@@ -97,9 +94,9 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
     #[inline(always)]
     fn coefficients_at_mode(&self) -> [[Column<S, R>; R]; R] {
         let (mut coupling, mut residuals) = (zeros::<S, R>(self.simd), self.event_design);
-        for group in &self.groups {
+        for (group, &risk) in self.groups.iter().zip(&self.risks) {
             for a in 0..R {
-                let expected = group.exposure * group.risk * group.design[a];
+                let expected = group.exposure * risk * group.design[a];
                 coupling[a] = plus(coupling[a], expected, &group.loadings);
                 residuals[a] -= expected;
             }

@@ -19,7 +19,7 @@ use super::{
     Conditional,
     integrand::{MOST_RISE, MOST_STEPS, STALE_START},
     points::WeightedPoints,
-    table::{Table, kernel},
+    table::{Table, exponentiate, kernel},
 };
 use crate::{
     methods::marginal::{covariance::Covariance, effects::Integral, layout::Layout},
@@ -33,8 +33,6 @@ struct Group<S: Simd, const R: usize> {
     events: Lanes<S>,
     design: Column<S, R>,
     loadings: Column<S, R>,
-    /// exp η at the mode.
-    risk: Lanes<S>,
 }
 
 /// The effects are numbered as the columns of L that they lead, so L is lower triangular.
@@ -51,8 +49,12 @@ pub(super) struct Unrolled<S: Simd, const R: usize> {
     /// The batch's first slot.
     start: usize,
     groups: Vec<Group<S, R>>,
+    /// By group: exp η at the mode.
+    risks: Vec<Lanes<S>>,
     /// Σ d·z.
     event_design: Column<S, R>,
+    /// The largest size of each entry of z̃.
+    reach: Column<S, R>,
     /// m and C⁻¹, and the same as tables.
     mode: Column<S, R>,
     whitener: Square<S, R>,
@@ -78,7 +80,9 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
             landmarks: 0,
             start: 0,
             groups: Vec::new(),
+            risks: Vec::new(),
             event_design: square[0],
+            reach: square[0],
             mode: square[0],
             whitener: square,
             laplace: Table::spares(simd),
@@ -93,7 +97,8 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
     #[inline(always)]
     fn load(&mut self, layout: &Layout, exposure: &[f64], number: usize) {
         let (simd, zero) = (self.simd, splat(self.simd, 0.0));
-        (self.start, self.event_design) = (layout.batches[number].start, [zero; R]);
+        let (mut event_design, mut reach) = ([zero; R], [zero; R]);
+        self.start = layout.batches[number].start;
         self.groups.clear();
         for slot in layout.batches[number].clone().step_by(LANES) {
             let (mut given, events) = ([zero; R], load(simd, &layout.events, slot));
@@ -101,21 +106,25 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
                 *z = load(simd, &layout.design[effect], slot);
             }
             let design = transposed_times(&self.basis, &given);
-            for (sum, z) in self.event_design.iter_mut().zip(design) {
+            for (sum, z) in event_design.iter_mut().zip(design) {
                 *sum = fma(events, z, *sum);
             }
             let (exposure, loadings) = (
                 load(simd, exposure, slot),
                 transposed_times(&self.factor, &design),
             );
+            for (most, loading) in reach.iter_mut().zip(loadings) {
+                *most = loading.abs().simd_gt(*most).select(loading.abs(), *most);
+            }
             self.groups.push(Group {
                 exposure,
                 events,
                 design,
                 loadings,
-                risk: zero,
             });
         }
+        (self.event_design, self.reach) = (event_design, reach);
+        self.risks.resize(self.groups.len(), zero);
     }
 
     #[inline(always)]
@@ -126,10 +135,13 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
                 transposed_times(&self.factor, &self.event_design),
                 zeros(simd),
             );
-            for group in &mut self.groups {
-                group.risk = exp(inner(&group.loadings, &self.mode));
+            for (predictor, group) in self.risks.iter_mut().zip(&self.groups) {
+                *predictor = inner(&group.loadings, &self.mode);
+            }
+            exponentiate(&mut self.risks);
+            for (group, &risk) in self.groups.iter().zip(&self.risks) {
                 for a in 0..R {
-                    let expected = group.exposure * group.risk * group.loadings[a];
+                    let expected = group.exposure * risk * group.loadings[a];
                     slope[a] -= expected;
                     for b in 0..a + 1 {
                         curvature[a][b] = fma(expected, group.loadings[b], curvature[a][b]);
@@ -149,9 +161,15 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
                 transposed_times(&self.whitener, &whitened),
                 splat(simd, MOST_RISE),
             );
-            for group in &self.groups {
-                let change = inner(&group.loadings, &step);
-                rise = change.simd_gt(rise).select(change, rise);
+            let mut most = splat(simd, 0.0);
+            for a in 0..R {
+                most = fma(self.reach[a], step[a].abs(), most);
+            }
+            if !most.simd_lt(MOST_RISE).all_true() {
+                for group in &self.groups {
+                    let change = inner(&group.loadings, &step);
+                    rise = change.simd_gt(rise).select(change, rise);
+                }
             }
             let keep = length.simd_lt([f64::INFINITY, STALE_START][usize::from(iteration == 1)]);
             let share = splat(simd, MOST_RISE) / rise;
@@ -223,10 +241,16 @@ impl<S: Simd, const R: usize> Conditional<S> for Unrolled<S, R> {
         points.density.reshape(1, count);
         points.risk.reshape(self.groups.len(), count);
         self.residuals.reshape(R, count);
-        match points.nodes {
-            Some(nodes) if R == 2 => self.evaluate_grid(points, nodes),
-            _ => self.evaluate_pairs(points),
-        }
+        kernel!(self.simd, {
+            self.locate(points);
+            let groups = self.groups.len();
+            for first in (1..groups).step_by(2) {
+                self.expose::<2>(first - 1, points);
+            }
+            if groups % 2 == 1 {
+                self.expose::<1>(groups - 1, points);
+            }
+        });
     }
 
     fn add_gradient(&mut self, points: &mut WeightedPoints<S>, integral: &mut Integral) {

@@ -4,7 +4,7 @@ use super::{Unrolled, small::*};
 use crate::{
     methods::marginal::gaussian::{
         points::WeightedPoints,
-        table::{Table, kernel},
+        table::{Table, exponentiate, kernel},
     },
     numerics::lanes::*,
 };
@@ -48,116 +48,75 @@ impl<S: Simd, const R: usize> Moments<S, R> {
 }
 
 impl<S: Simd, const R: usize> Unrolled<S, R> {
-    /// u at a point, and the terms of h(u) that have no exp η.
+    /// Fills u, and the terms of h(u) and of r that have no exp η.
     #[inline(always)]
-    fn locate(
-        &self,
-        standard: Column<S, R>,
-        event_loadings: &Column<S, R>,
-    ) -> (Column<S, R>, Lanes<S>) {
-        let mut latent = transposed_times(&self.whitener, &standard);
-        for k in 0..R {
-            latent[k] += self.mode[k];
+    pub(super) fn locate(&mut self, points: &mut WeightedPoints<S>) {
+        let (count, standard) = (points.len(), rows::<S, R>(&points.standard));
+        let event_loadings = transposed_times(&self.factor, &self.event_design);
+        let (latents, residuals) = (points.latent.cells_mut(), self.residuals.cells_mut());
+        for (point, density) in points.density.cells_mut().iter_mut().enumerate() {
+            let mut latent = transposed_times(&self.whitener, &at(&standard, point));
+            for k in 0..R {
+                latent[k] += self.mode[k];
+                latents[k * count + point] = latent[k];
+                residuals[k * count + point] = self.event_design[k];
+            }
+            let halved = plus(event_loadings, splat(self.simd, -0.5), &latent);
+            *density = inner(&halved, &latent);
         }
-        (
-            latent,
-            inner(
-                &plus(*event_loadings, splat(self.simd, -0.5), &latent),
-                &latent,
-            ),
-        )
     }
 
-    /// Two points at a time, so that neither waits for its exponential. The last may come twice.
-    #[inline(never)]
-    pub(super) fn evaluate_pairs(&mut self, points: &mut WeightedPoints<S>) {
-        kernel!(self.simd, {
-            let (count, standard) = (points.len(), rows::<S, R>(&points.standard));
-            let event_loadings = transposed_times(&self.factor, &self.event_design);
-            let (risks, latents, densities) = (
-                points.risk.cells_mut(),
-                points.latent.cells_mut(),
-                points.density.cells_mut(),
-            );
-            for first in (0..count).step_by(2) {
-                let pair = [first, (first + 1).min(count - 1)];
-                let mut located = [
-                    self.locate(at(&standard, pair[0]), &event_loadings),
-                    self.locate(at(&standard, pair[1]), &event_loadings),
-                ];
-                let mut residuals = [self.event_design; 2];
-                for (number, group) in self.groups.iter().enumerate() {
-                    let risk = exp_each([
-                        inner(&group.loadings, &located[0].0),
-                        inner(&group.loadings, &located[1].0),
-                    ]);
-                    for side in 0..2 {
-                        let expected = -group.exposure * risk[side];
-                        risks[number * count + pair[side]] = risk[side];
-                        located[side].1 += expected;
-                        residuals[side] = plus(residuals[side], expected, &group.design);
-                    }
+    /// Fills the risks of `N` groups from `first` on, and takes their expected events from h(u) and
+    /// from r.
+    #[inline(always)]
+    pub(super) fn expose<const N: usize>(&mut self, first: usize, points: &mut WeightedPoints<S>) {
+        let (count, groups) = (points.len(), &self.groups[first..][..N]);
+        let mut exposed = [[groups[0].exposure; R]; N];
+        for (number, group) in groups.iter().enumerate() {
+            let risks = points.risk.row_mut(first + number);
+            match points.nodes {
+                Some(nodes) => {
+                    let slopes = times(&self.whitener, &group.loadings);
+                    let line = &points.standard.row(0)[..nodes];
+                    fill_on_grid(
+                        risks,
+                        self.risks[first + number],
+                        slopes,
+                        line,
+                        &mut self.spares[0],
+                    );
                 }
-                for side in 0..2 {
-                    densities[pair[side]] = located[side].1;
-                    for k in 0..R {
-                        latents[k * count + pair[side]] = located[side].0[k];
-                        self.residuals[(k, pair[side])] = residuals[side][k];
+                None => {
+                    let latent = rows::<S, R>(&points.latent);
+                    for (point, predictor) in risks.iter_mut().enumerate() {
+                        *predictor = inner(&group.loadings, &at(&latent, point));
                     }
                 }
             }
-        });
-    }
-
-    /// On a square grid, exp η is a product of one factor for each dimension.
-    #[inline(never)]
-    pub(super) fn evaluate_grid(&mut self, points: &mut WeightedPoints<S>, nodes: usize) {
-        kernel!(self.simd, {
-            let (count, standard) = (points.len(), rows::<S, R>(&points.standard));
-            let event_loadings = transposed_times(&self.factor, &self.event_design);
-            let (densities, (first, second)) = (
-                points.density.cells_mut(),
-                points.latent.cells_mut().split_at_mut(count),
-            );
-            for (point, ((density, first), second)) in
-                densities.iter_mut().zip(first).zip(second).enumerate()
-            {
-                let (latent, linear) = self.locate(at(&standard, point), &event_loadings);
-                (*density, *first, *second) = (linear, latent[0], latent[R - 1]);
+            for k in 0..R {
+                exposed[number][k] = -group.exposure * group.design[k];
             }
-            let (first, second) = self.residuals.cells_mut().split_at_mut(count);
-            first.fill(self.event_design[0]);
-            second.fill(self.event_design[R - 1]);
-            let [factors, _] = &mut self.spares;
-            factors.reshape(nodes, 2);
-            let factors = factors.cells_mut().as_chunks_mut::<2>().0;
-            for (group, risks) in self
-                .groups
-                .iter()
-                .zip(points.risk.cells_mut().chunks_exact_mut(count))
-            {
-                let slopes = times(&self.whitener, &group.loadings);
-                for (pair, &v) in factors.iter_mut().zip(standard[0]) {
-                    *pair = exp_each([slopes[0] * v, slopes[R - 1] * v]);
-                }
-                let exposed = plus(zeros(self.simd)[0], -group.exposure, &group.design);
-                for (row, along) in factors.iter().enumerate() {
-                    let (of_row, start) = (group.risk * along[1], row * nodes);
-                    let sums = densities[start..]
-                        .iter_mut()
-                        .zip(&mut first[start..])
-                        .zip(&mut second[start..]);
-                    for ((across, risk), ((density, first), second)) in
-                        factors.iter().zip(&mut risks[start..]).zip(sums)
-                    {
-                        *risk = of_row * across[0];
-                        *density = fma(-group.exposure, *risk, *density);
-                        *first = fma(exposed[0], *risk, *first);
-                        *second = fma(exposed[R - 1], *risk, *second);
-                    }
-                }
+        }
+        let risks = &mut points.risk.cells_mut()[first * count..][..N * count];
+        if points.nodes.is_none() {
+            exponentiate(risks);
+        }
+        let residuals = &mut self.residuals.cells_mut()[..R * count];
+        for (point, density) in points.density.cells_mut()[..count].iter_mut().enumerate() {
+            let (mut sum, mut residual) = (*density, [*density; R]);
+            for k in 0..R {
+                residual[k] = residuals[k * count + point];
             }
-        });
+            for number in 0..N {
+                let risk = risks[number * count + point];
+                sum = fma(-groups[number].exposure, risk, sum);
+                residual = plus(residual, risk, &exposed[number]);
+            }
+            *density = sum;
+            for k in 0..R {
+                residuals[k * count + point] = residual[k];
+            }
+        }
     }
 
     #[inline(never)]
@@ -240,6 +199,43 @@ impl<S: Simd, const R: usize> Unrolled<S, R> {
                 self.group_moments.push(sums);
             }
         });
+    }
+}
+
+/// On a grid, exp η is its value `at_mode` times a factor for each dimension, along which η has
+/// these `slopes`. Opposite nodes of the `line` have reciprocal factors.
+#[inline(always)]
+fn fill_on_grid<S: Simd, const R: usize>(
+    risks: &mut [Lanes<S>],
+    at_mode: Lanes<S>,
+    slopes: Column<S, R>,
+    line: &[Lanes<S>],
+    spare: &mut Table<S>,
+) {
+    let (nodes, one) = (line.len(), splat(at_mode.simd, 1.0));
+    spare.reshape(nodes, R);
+    let factors = spare.cells_mut().as_chunks_mut::<R>().0;
+    factors[nodes / 2] = [one; R];
+    for node in 0..nodes / 2 {
+        let mut changes = slopes;
+        for k in 0..R {
+            changes[k] *= line[node];
+        }
+        let below = exp_each(changes);
+        factors[node] = below;
+        for k in 0..R {
+            factors[nodes - 1 - node][k] = one / below[k];
+        }
+    }
+    for row in 0..if R == 1 { 1 } else { nodes } {
+        let of_row = if R == 1 {
+            at_mode
+        } else {
+            at_mode * factors[row][R - 1]
+        };
+        for (risk, across) in risks[row * nodes..].iter_mut().zip(&*factors) {
+            *risk = of_row * across[0];
+        }
     }
 }
 
