@@ -9,7 +9,10 @@ use approx::{assert_abs_diff_eq, assert_relative_eq};
 use serde_json::json;
 use survmc_core::{
     Column, Fit, Frame, Method, Name, Status, Task, fit,
-    methods::{cox::Cox, two_stage::TwoStage},
+    methods::{
+        cox::Cox,
+        two_stage::{TwoStage, TwoStageEstimator},
+    },
 };
 
 /// Centres in which the rows die in order, with these values of `x`.
@@ -27,8 +30,15 @@ fn centres(arms: &[&str]) -> Frame {
     ])
 }
 
+fn classical() -> TwoStage {
+    TwoStage {
+        estimator: TwoStageEstimator::Classical,
+        ..TwoStage::default()
+    }
+}
+
 fn pooled(data: &Frame) -> Fit {
-    fit(&TwoStage::default(), "x + cluster(centre)", data).unwrap()
+    fit(&classical(), "x + cluster(centre)", data).unwrap()
 }
 
 /// Swapping the arms turns an estimate b into −b and keeps its variance v. With equal variances
@@ -82,9 +92,72 @@ fn centres_that_agree_are_on_the_boundary_and_one_centre_is_refused() {
         ("x + cluster(centre)", "two centres"),
         ("x", "cluster(centre)"),
     ] {
-        let refusal = fit(&TwoStage::default(), formula, &centres(&["1010", "1100"])).unwrap_err();
+        let refusal = fit(&TwoStage::default(), formula, &centres(&["1010", "1111"])).unwrap_err();
         assert!(refusal.to_string().contains(reason), "{refusal}");
     }
+}
+
+#[test]
+fn few_events_bias_only_the_classical_estimator() {
+    const TRIALS: u64 = 500;
+    for (share, variance) in [(0.5, 0.3), (0.25, 0.3), (0.25, 0.0)] {
+        let changes = json!({
+            "covariates": {"x": {"bernoulli": {"p": share}}},
+            "beta": {"x": -0.7}, "var": {"intercept": 0.3, "x": variance},
+        });
+        let design = model4::design(30, 20, changes);
+        let [own, classical] = [TwoStage::default(), classical()].map(|method| {
+            let error = |seed| {
+                let found = fit(
+                    &method,
+                    "x + cluster(cluster)",
+                    &design.sample(seed).unwrap(),
+                );
+                found.unwrap().estimates[0].estimate + 0.7
+            };
+            (0..TRIALS).map(error).sum::<f64>() / TRIALS as f64
+        });
+        // The standard error of one estimate is about 0.2.
+        assert!(
+            own.abs() < 0.1 && classical > 4.0 * own.abs(),
+            "{own} {classical}"
+        );
+    }
+}
+
+#[test]
+fn splitting_rows_and_changing_units_change_next_to_nothing() {
+    let whole = model4::design(12, 15, json!({})).sample(1).unwrap();
+    let column = |name: &str| {
+        &whole
+            .columns
+            .iter()
+            .find(|at| at.name == name)
+            .unwrap()
+            .values
+    };
+    let halves = |name, of, parts: fn(f64) -> [f64; 2]| {
+        Column::numbers(name, column(of).iter().flat_map(|&value| parts(value)))
+    };
+    let split = Frame::from(vec![
+        halves("start", "time", |time| [0.0, time / 2.0]),
+        halves("stop", "time", |time| [time / 2.0, time]),
+        halves("status", "status", |status| [0.0, status]),
+        halves("x", "x", |x| [5.0 - 10.0 * x; 2]),
+        halves("cluster", "cluster", |cluster| [cluster; 2]),
+    ]);
+    let [whole, split] =
+        [("", &whole), ("Surv(start, stop, status) ~", &split)].map(|(left, data)| {
+            let formula = format!("{left} x + cluster(cluster)");
+            fit(&TwoStage::default(), &formula, data).unwrap().estimates
+        });
+    assert_relative_eq!(whole[1].estimate, 100.0 * split[1].estimate, epsilon = 1e-4);
+    // Only the correction (7) takes a subject's rows to be different subjects.
+    assert_abs_diff_eq!(
+        whole[0].estimate,
+        -10.0 * split[0].estimate,
+        epsilon = 0.1 * whole[0].se
+    );
 }
 
 #[test]
@@ -167,12 +240,7 @@ fn it_matches_metafor() {
                 .map(|at| at.parse::<f64>().unwrap()),
         );
 
-        let found = fit(
-            &TwoStage::default(),
-            "x + z + strata(s) + cluster(cluster)",
-            &data,
-        )
-        .unwrap();
+        let found = fit(&classical(), "x + z + strata(s) + cluster(cluster)", &data).unwrap();
         let ours = ["beta.x", "var.x", "beta.z", "var.z"].map(|name| {
             let at = found.estimate(name).unwrap();
             [at.estimate, at.se, at.lower, at.upper, at.p_value]

@@ -214,6 +214,14 @@ impl Fit {
         self.estimates.iter().find(|entry| &*entry.name == name)
     }
 
+    /// Adds a clause to its message.
+    pub(crate) fn remark(&mut self, clause: &str) {
+        if !(self.message.is_empty() || clause.is_empty()) {
+            self.message += "; ";
+        }
+        self.message += clause;
+    }
+
     /// Those of one parameter's interval, if it uses Student's t and the fit has its details.
     pub fn degrees_of_freedom(&self, name: &str) -> Option<f64> {
         let mut all = self.details.as_ref()?.degrees_of_freedom.iter();

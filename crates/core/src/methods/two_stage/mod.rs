@@ -1,7 +1,9 @@
 //! Two-stage meta-analysis: a Cox fit in each centre, and then their pooling.
 
+mod centre;
 mod pooling;
 
+use centre::Centre;
 use pooling::{Pool, Study};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,18 +12,41 @@ use crate::{
     Column, Estimate, EstimateCovariance, Fit, FitError, Formula, Frame, Method, Model, Name,
     Parameter, Status, Supports, Task, Worker,
     non_finite::NonFinite,
-    numerics::{distributions::normal_quantile, linalg::Matrix},
-    risk_sets::{FollowUp, PartialLikelihood, Ties},
+    numerics::{
+        distributions::normal_quantile,
+        linalg::{Matrix, Vector},
+    },
+    risk_sets::Ties,
     sample::{MissingStrata, Sample, parameter_names},
     text::counted,
 };
 
 /// A Q below this is the tolerance of the centres' fits.
 const NO_SPREAD: f64 = 1e-12;
+/// The centres' predicted effects have settled when they move less than this, in standard units.
+const SETTLED: f64 = 1e-5;
+/// Ten times what an ordinary fit takes.
+const MOST_PASSES: u32 = 100;
 
-/// A Cox fit in each centre, with each coefficient pooled by restricted maximum likelihood and given
-/// Hartung and Knapp's interval. A centre with no finite estimate of a coefficient is left out of
-/// its pool, and counted.
+/// A column with more values than this is a measurement.
+const MOST_DOSES: usize = 5;
+
+/// How the centres' estimates are made and weighted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TwoStageEstimator {
+    /// Estimates that are finite and nearly unbiased with few events, and weights that do not
+    /// follow them.
+    #[default]
+    BiasReduced,
+    /// Each centre's Cox estimate, weighted by its own variance, as with `coxph` and metafor. With
+    /// few events in a centre it is biased towards no effect.
+    Classical,
+}
+
+/// A Cox model in each centre, with each coefficient pooled by restricted maximum likelihood and
+/// given Hartung and Knapp's interval. A centre with no estimate of a coefficient is left out of its
+/// pool, and counted.
 ///
 /// The formula names the centres as `cluster(centre)`.
 ///
@@ -35,17 +60,23 @@ const NO_SPREAD: f64 = 1e-12;
 ///     Column::numbers("centre", [1., 1., 1., 2., 2., 2., 3., 3., 3.]),
 /// ]);
 /// let fit = survmc_core::fit(&TwoStage::default(), "x + cluster(centre)", &data).unwrap();
-/// assert!((fit.estimate("beta.x").unwrap().estimate - 0.346574).abs() < 1e-6);
-/// assert!(fit.message.contains("1 of 3 centres"));
+/// assert!(fit.estimate("beta.x").unwrap().estimate > 0.0);
+/// assert_eq!(fit.estimate("var.x").unwrap().estimate, 0.0);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TwoStage {
     /// How events at the same time share their risk set.
     pub ties: Ties,
+    /// How the centres' estimates are made and weighted.
+    pub estimator: TwoStageEstimator,
 }
 
 impl Method for TwoStage {
+    fn revision(&self) -> u32 {
+        2
+    }
+
     fn supports(&self) -> Supports {
         Supports {
             start_times: true,
@@ -74,7 +105,7 @@ impl Method for TwoStage {
 
     fn worker(&self) -> Result<Box<dyn Worker>, FitError> {
         Ok(Box::new(TwoStageWorker {
-            ties: self.ties,
+            settings: *self,
             ..TwoStageWorker::default()
         }))
     }
@@ -82,103 +113,61 @@ impl Method for TwoStage {
 
 #[derive(Default)]
 struct TwoStageWorker {
-    ties: Ties,
+    settings: TwoStage,
     sample: Sample,
     /// Each centre's rows of the sample.
     members: Vec<Vec<usize>>,
-    centre: Centre,
-    likelihood: PartialLikelihood,
-    /// For each coefficient, the centres' finite estimates in the data's units.
+    /// Those with an event.
+    centres: Vec<Centre>,
+    /// For each coefficient, the centres' estimates in the sample's units.
     studies: Vec<Vec<Study>>,
 }
 
-/// The columns of one centre.
-#[derive(Default)]
-struct Centre {
-    start: Vec<f64>,
-    time: Vec<f64>,
-    status: Vec<f64>,
-    /// Numbered from 0 within the centre, in the order of `strata_present`.
-    strata: Vec<u32>,
-    strata_present: Vec<u32>,
-    covariates: Vec<Vec<f64>>,
-}
-
-impl Centre {
-    fn load(&mut self, sample: &Sample, rows: &[usize]) {
-        fn gather<T: Copy>(all: &[T], rows: &[usize], own: &mut Vec<T>) {
-            own.clear();
-            own.extend(rows.iter().filter_map(|&row| all.get(row)));
-        }
-        gather(&sample.start, rows, &mut self.start);
-        gather(&sample.time, rows, &mut self.time);
-        gather(&sample.status, rows, &mut self.status);
-        gather(&sample.strata.codes, rows, &mut self.strata);
-        let present = &mut self.strata_present;
-        present.clone_from(&self.strata);
-        present.sort_unstable();
-        present.dedup();
-        for code in &mut self.strata {
-            *code = present.partition_point(|other| other < code) as u32;
-        }
-        self.covariates.resize_with(sample.fixed.len(), Vec::new);
-        for (own, all) in self.covariates.iter_mut().zip(sample.fixed.columns()) {
-            gather(all, rows, own);
-            // About its first value, a column that is constant here is exactly 0.
-            let first = own[0];
-            own.iter_mut().for_each(|value| *value -= first);
-        }
-    }
-
-    fn follow_up(&self) -> FollowUp<'_> {
-        let strata = self.strata_present.len();
-        FollowUp {
-            start: (!self.start.is_empty()).then_some(&self.start),
-            time: &self.time,
-            event: &self.status,
-            strata: (strata > 1).then_some((&self.strata, strata)),
-        }
-    }
-}
-
 impl TwoStageWorker {
-    fn fit_centres(&mut self) {
-        let (sample, fixed) = (&self.sample, &self.sample.fixed);
+    fn load_centres(&mut self) {
+        let sample = &self.sample;
         self.members.resize_with(sample.clusters.len(), Vec::new);
         self.members.iter_mut().for_each(Vec::clear);
         for (row, &centre) in sample.clusters.codes.iter().enumerate() {
             self.members[centre as usize].push(row);
         }
-        self.studies.resize_with(fixed.len(), Vec::new);
-        self.studies.iter_mut().for_each(Vec::clear);
-        for (centre, rows) in self.members.iter().enumerate() {
-            self.centre.load(sample, rows);
-            if !self.centre.status.contains(&1.0) {
-                continue;
+        let has_event = |rows: &[usize]| rows.iter().any(|&row| sample.status[row] == 1.0);
+        let used = self.members.iter().enumerate();
+        let used = used.filter(|(_, rows)| has_event(rows));
+        self.centres
+            .resize_with(used.clone().count(), Centre::default);
+        for (centre, (position, rows)) in self.centres.iter_mut().zip(used) {
+            centre.load(position, sample, rows, self.settings.ties);
+        }
+        self.studies = vec![Vec::new(); sample.fixed.len()];
+    }
+
+    /// Alternates between the stages. Returns the passes that it took, if it settled.
+    fn reduce_bias(&mut self) -> Option<u32> {
+        let [mut means, mut spreads] = [(); 2].map(|()| Vector::zeros(self.studies.len()));
+        let passes = (1..=MOST_PASSES).find(|_| {
+            self.studies.iter_mut().for_each(Vec::clear);
+            for centre in &mut self.centres {
+                centre.add_stepped_estimates(&spreads, &mut self.studies);
             }
-            (self.likelihood).load(
-                self.centre.follow_up(),
-                &self.centre.covariates,
-                None,
-                self.ties,
-            );
-            let solution = self
-                .likelihood
-                .maximise_to_limit(&fixed.names, |_, _, _| {});
-            for (k, (studies, scale)) in self.studies.iter_mut().zip(&fixed.scales).enumerate() {
-                let is_finite =
-                    (solution.limit.as_ref()).is_none_or(|at| at.non_finite(k).is_none());
-                let variance = solution.covariance[(k, k)] / (scale * scale);
-                if is_finite && solution.status == Status::Converged && variance > 0.0 {
-                    let estimate = solution.coefficients[k] / scale;
-                    studies.push(Study {
-                        centre,
-                        estimate,
-                        variance,
-                    });
+            for (k, studies) in self.studies.iter().enumerate() {
+                if let Some(pool) = Pool::new(studies) {
+                    let tau2 = pool.reml();
+                    (means[k], spreads[k]) = (pool.sums(tau2).mean, tau2.sqrt());
                 }
             }
+            let moves = self.centres.iter_mut();
+            let moves = moves.map(|centre| centre.predict(&means, &spreads));
+            moves.fold(0.0, f64::max) < SETTLED
+        });
+        for (k, studies) in self.studies.iter_mut().enumerate() {
+            for study in studies {
+                let place = (self.centres).partition_point(|at| at.position < study.centre);
+                let [own, others] = self.centres[place].biases(k);
+                (study.estimate, study.bias) = (study.estimate - others, own);
+            }
         }
+        passes
     }
 
     /// Each centre's best linear prediction of its own effect less the mean, with its error.
@@ -193,7 +182,10 @@ impl TwoStageWorker {
             .zip(&self.studies)
             .zip(pooled)
         {
-            let Some(Pooled { pool, tau2, .. }) = pooled else {
+            let Some(Pooled {
+                pool, tau2, scale, ..
+            }) = pooled
+            else {
                 continue;
             };
             let sums = pool.sums(*tau2);
@@ -203,8 +195,8 @@ impl TwoStageWorker {
                 (
                     &*labels[study.centre],
                     &**name,
-                    share * (study.estimate - sums.mean),
-                    variance.sqrt(),
+                    share * (study.estimate - sums.mean) / scale,
+                    variance.sqrt() / scale,
                 )
             }));
         }
@@ -217,51 +209,82 @@ impl TwoStageWorker {
     }
 }
 
+/// A centre's own effect of a treatment moves its number of events. That of a measurement, which
+/// turns about the measurement's mean, hardly does.
+fn is_treatment(column: &[f64]) -> bool {
+    let mut doses = Vec::new();
+    column.iter().all(|value| {
+        doses.extend((!doses.contains(value)).then_some(*value));
+        doses.len() <= MOST_DOSES
+    })
+}
+
 /// One coefficient's second stage.
 struct Pooled<'a> {
     pool: Pool<'a>,
+    /// What a coefficient is divided by to go from the sample's units to the data's.
+    scale: f64,
+    /// τ̂², and what the weights add to the mean's variance, in the sample's units.
     tau2: f64,
+    added: f64,
     mean: Estimate,
 }
 
 impl<'a> Pooled<'a> {
-    fn new(task: &Task<'_>, term: &str, studies: &'a [Study]) -> Option<Self> {
-        let pool = Pool::new(studies)?;
-        let tau2 = pool.reml();
+    fn new(task: &Task<'_>, worker: &'a TwoStageWorker, coefficient: usize) -> Option<Self> {
+        let (pool, fixed) = (
+            Pool::new(&worker.studies[coefficient])?,
+            &worker.sample.fixed,
+        );
+        let (tau2, scale) = (pool.reml(), fixed.scales[coefficient]);
         let sums = pool.sums(tau2);
+        let (mean, added) = match worker.settings.estimator {
+            TwoStageEstimator::BiasReduced => {
+                pool.unbiased_mean(tau2, is_treatment(&fixed.columns()[coefficient]))
+            }
+            TwoStageEstimator::Classical => (sums.mean, 0.0),
+        };
         // Estimates that all agree have no spread to judge their mean by.
         let q = if sums.q > NO_SPREAD { sums.q } else { f64::NAN };
-        let se = (q / (pool.degrees() * sums.weights[0])).sqrt();
-        let mean = task.student(Parameter::Coefficient(term), sums.mean, se, pool.degrees());
-        Some(Self { pool, tau2, mean })
+        let se = (q / pool.degrees() * (1.0 / sums.weights[0] + added)).sqrt();
+        let name = Parameter::Coefficient(&fixed.names[coefficient]);
+        let mean = task.student(name, mean / scale, se / scale, pool.degrees());
+        Some(Self {
+            pool,
+            scale,
+            tau2,
+            added,
+            mean,
+        })
     }
 
     /// Its interval and test invert Q.
     fn variance(&self, task: &Task<'_>, name: Name) -> Estimate {
+        let unit = self.scale * self.scale;
         if task.estimates_only {
-            return Estimate::point(name, self.tau2);
+            return Estimate::point(name, self.tau2 / unit);
         }
-        let [total, squares, cubes] = self.pool.sums(self.tau2).weights;
-        let information =
-            (squares - 2.0 * cubes / total + (squares / total) * (squares / total)) / 2.0;
         let (tail, null) = ((1.0 - task.level) / 2.0, task.null(&name));
-        let confidence = self.pool.confidence(null);
+        let confidence = self.pool.confidence(null * unit);
         Estimate {
-            se: 1.0 / information.sqrt(),
-            lower: self.pool.quantile(tail),
-            upper: self.pool.quantile(1.0 - tail),
+            se: self.pool.error_of(self.tau2) / unit,
+            lower: self.pool.quantile(tail) / unit,
+            upper: self.pool.quantile(1.0 - tail) / unit,
             p_value: match null > 0.0 {
                 true => task.p_value(&name, -normal_quantile(confidence), f64::INFINITY),
                 false => confidence,
             },
-            ..Estimate::point(name, self.tau2)
+            ..Estimate::point(name, self.tau2 / unit)
         }
     }
 
     fn new_cluster(&self, task: &Task<'_>, name: Name) -> Estimate {
-        let reach = self.pool.prediction_reach(self.tau2, task.level);
+        let reach = self
+            .pool
+            .prediction_reach(self.tau2, self.added, task.level)
+            / self.scale;
         Estimate {
-            se: (self.tau2 + self.mean.se * self.mean.se).sqrt(),
+            se: libm::hypot(self.tau2.sqrt() / self.scale, self.mean.se),
             lower: self.mean.estimate - reach,
             upper: self.mean.estimate + reach,
             ..Estimate::point(name, self.mean.estimate)
@@ -272,12 +295,22 @@ impl<'a> Pooled<'a> {
 impl Worker for TwoStageWorker {
     fn fit(&mut self, task: &mut Task<'_>) -> Result<Fit, FitError> {
         (self.sample).load(task.model, task.data, MissingStrata::Drop, &[])?;
-        self.fit_centres();
+        self.load_centres();
+        let (iterations, has_settled) = match self.settings.estimator {
+            TwoStageEstimator::BiasReduced => {
+                let passes = self.reduce_bias();
+                (passes.or(Some(MOST_PASSES)), passes.is_some())
+            }
+            TwoStageEstimator::Classical => {
+                for centre in &mut self.centres {
+                    centre.add_own_estimates(&self.sample.fixed.names, &mut self.studies);
+                }
+                (None, true)
+            }
+        };
         let (names, centres) = (&self.sample.fixed.names, self.sample.clusters.len());
         let terms = || names.iter().zip(&self.studies);
-        let pooled: Vec<_> = terms()
-            .map(|(term, all)| Pooled::new(task, term, all))
-            .collect();
+        let pooled = Vec::from_iter((0..names.len()).map(|k| Pooled::new(task, self, k)));
         let lacking = terms().filter(|(_, studies)| studies.len() < centres);
         let lacking = lacking.map(|(term, studies)| {
             let (count, centres) = (centres - studies.len(), counted(centres, "centre"));
@@ -301,6 +334,7 @@ impl Worker for TwoStageWorker {
 
         let mut fit = Fit {
             message,
+            iterations,
             ..self.sample.empty_fit(task.details)
         };
         let mut variances = Vec::new();
@@ -323,6 +357,10 @@ impl Worker for TwoStageWorker {
             variances.push(variance);
         }
         fit.estimates.extend(variances);
+        if !has_settled {
+            fit.status = Status::NotConverged;
+            fit.remark("the centres' predicted effects did not settle");
+        }
         fit.estimates
             .extend(task.estimands.iter().filter_map(|name| {
                 let asks_for =

@@ -25,6 +25,10 @@ pub(super) struct Study {
     pub estimate: f64,
     /// vᵢ, which is positive.
     pub variance: f64,
+    /// nᵢ, the covariate's sum of squares in the centre.
+    pub size: f64,
+    /// bᵢ of (7).
+    pub bias: f64,
 }
 
 /// Weighted sums at one τ², with wᵢ = 1 / (vᵢ + τ²).
@@ -133,6 +137,33 @@ impl<'a> Pool<'a> {
         best.unwrap_or(f64::NAN)
     }
 
+    /// The standard error of the restricted estimate `tau2`.
+    pub fn error_of(&self, tau2: f64) -> f64 {
+        let [total, squares, cubes] = self.sums(tau2).weights;
+        (2.0 / (squares - 2.0 * cubes / total + (squares / total) * (squares / total))).sqrt()
+    }
+
+    /// The mean (8), for a covariate of variance 1, and what its weights add to the variance 1/W.
+    pub fn unbiased_mean(&self, tau2: f64, is_treatment: bool) -> (f64, f64) {
+        let sum = |term: &dyn Fn(&Study) -> f64| self.studies.iter().map(term).sum::<f64>();
+        let total = self.sums(tau2).weights[0];
+        let own = |at: &Study| 1.0 / ((at.variance + tau2) * total);
+        let unit_variance = sum(&|at| at.size) / sum(&|at| 1.0 / at.variance);
+        let by_size = |at: &Study| at.size / (unit_variance + tau2 * at.size);
+        let total_by_size = sum(&by_size);
+        let by_size = |at: &Study| by_size(at) / total_by_size;
+        let cost = sum(&|at| by_size(at) * by_size(at) * (at.variance + tau2)) - 1.0 / total;
+        let likely = tau2 + self.error_of(tau2);
+        let bias = likely * sum(&|at| own(at) * at.variance / (at.variance + likely));
+        let of_own = sum(&|at| own(at) * (at.estimate - at.bias * tau2 / (at.variance + tau2)));
+        if cost.is_nan() || !is_treatment {
+            return (of_own, 0.0);
+        }
+        let share = bias * bias / (bias * bias + cost);
+        let of_sizes = sum(&|at| by_size(at) * (at.estimate - at.bias));
+        (of_own + share * (of_sizes - of_own), share * share * cost)
+    }
+
     /// The confidence that the true τ² is at most `tau2`, (4). At 0 it is the p-value of Cochran's Q.
     pub fn confidence(&self, tau2: f64) -> f64 {
         chi_squared_tail(self.sums(tau2).q, self.degrees())
@@ -146,11 +177,13 @@ impl<'a> Pool<'a> {
         find_root(excess, [0.0, end], TOLERANCE).map_or(0.0, |place| self.tau2_at(place))
     }
 
-    /// Half the width of the interval (5) for the effect in a new centre, around μ̂ at `tau2`.
-    pub fn prediction_reach(&self, tau2: f64, level: f64) -> f64 {
+    /// Half the width of the interval (5) for the effect in a new centre, around a mean at
+    /// `tau2` whose variance is 1/W and `added`.
+    pub fn prediction_reach(&self, tau2: f64, added: f64, level: f64) -> f64 {
         let [total, squares, _] = self.sums(tau2).weights;
-        let spread =
-            |truth: f64| (truth + 1.0 / total + (truth - tau2) * squares / (total * total)).sqrt();
+        let spread = |truth: f64| {
+            (truth + added + 1.0 / total + (truth - tau2) * squares / (total * total)).sqrt()
+        };
         let ends =
             [PREDICTION_TAIL, 1.0 - PREDICTION_TAIL].map(|at| self.place_of(self.quantile(at)));
         let at = |cells: f64| {
