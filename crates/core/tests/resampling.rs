@@ -8,8 +8,11 @@ use std::sync::{Arc, Mutex};
 use approx::assert_relative_eq;
 use serde_json::json;
 use survmc_core::{
-    Column, Estimate, Fit, FitError, Frame, Method, Status, Supports, Task, Worker, fit,
-    methods::{cox::Cox, marginal::Quadrature, parametric::Parametric, two_stage::TwoStage},
+    Column, Estimate, Fit, FitError, Frame, Method, Model, Status, Supports, Task, Worker, fit,
+    methods::{
+        cox::Cox, marginal::Quadrature, nonparametric::KaplanMeier, parametric::Parametric,
+        two_stage::TwoStage,
+    },
     numerics::stream::Stream,
     resampling::Resampling::{self, Bootstrap, Jackknife, Permutation},
 };
@@ -78,6 +81,22 @@ fn permutation(samples: usize) -> Resampling {
 }
 
 /// Five centres have means of 2.5, 6.5, …, 18.5, whose standard error is √8.
+#[test]
+fn curves_are_resampled_with_the_arm_that_their_estimand_names() {
+    let data = data(&[0., 1., 0., 0., 1., 1., 0., 1., 1., 1.], 10);
+    let method = Jackknife.around(Box::new(KaplanMeier::default()));
+    let model = method.model(None, &Model::default()).unwrap();
+    let mut task = Task {
+        estimands: &["survival.x@5.5".into(), "survival@0.5".into()],
+        ..Task::new(&data, &model)
+    };
+    let found = method.worker().unwrap().fit(&mut task).unwrap().estimates;
+    // Of a share p among n, the rows left out give a sum of squares of n p (1 − p) / (n − 1)².
+    let squares: f64 = 4.0 * 0.25 * 0.75 / 9.0 + 6.0 * (2.0 / 9.0) / 25.0;
+    assert_relative_eq!(found[0].se, (0.9 * squares).sqrt(), epsilon = 1e-12);
+    assert!(found[1].lower < 0.75, "{:?}", found[1]);
+}
+
 #[test]
 fn the_error_of_a_mean_of_clusters_is_the_usual_one() {
     let data = data(&[1.0; 20], 4);

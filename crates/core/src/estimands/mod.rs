@@ -4,23 +4,31 @@
 //! An estimator describes its fit as a [`Standardisation`] and its baseline as [`FittedCurves`].
 
 mod average;
+mod follow_up;
 mod frailty;
+mod interval;
 mod lattice;
 #[cfg(test)]
 mod tests;
 mod times;
 
 use average::{Member, average};
+pub(crate) use follow_up::{check_follow_up, unseen_fall};
+pub(crate) use interval::{Arms, Bounded, Shape, interval, statistic_reaching, unseen_share};
 pub use times::CurveShape;
 
 use crate::{
-    CurveSummary, Estimand, Estimate, Fit, FrailtyLaw, Name, Parameter, Task,
+    Estimand, Estimate, Fit, FrailtyLaw, Name, Parameter, Task,
     numerics::{
         lanes::{add_scaled, dot, sum},
         linalg::Matrix,
     },
     sample::Sample,
 };
+
+/// With a smaller standard error on the log-log scale, a contrast's curvature moves no coverage by
+/// 0.002. Its allowance is phased in from here to twice this.
+const STRAIGHT: f64 = 0.075;
 
 /// A fitted baseline, and the uncertainty of the whole fit. Everything is in the sample's units.
 pub trait FittedCurves {
@@ -32,7 +40,7 @@ pub trait FittedCurves {
     fn cumulative_hazards(&self, stratum: usize, times: &[f64]) -> Vec<f64>;
 
     /// The variance of a function of the estimates, and its degrees of freedom, which are infinite
-    /// for a normal interval.
+    /// for a normal interval. An infinite variance says that the data leave the function open.
     fn variance(&mut self, gradient: &Gradient) -> (f64, f64);
 }
 
@@ -106,47 +114,149 @@ struct Arm<'a> {
     strata: &'a [u32],
 }
 
+/// One estimand, as fitted.
+pub(crate) struct Standardised<'a> {
+    pub name: &'a Name,
+    pub estimand: Estimand<'a>,
+    /// NaN where it has no estimate.
+    pub value: f64,
+    pub variance: f64,
+    pub degrees: f64,
+    pub shape: Shape,
+    /// Why it has no estimate, or nothing.
+    pub remark: String,
+}
+
+/// An estimand for given arms.
+struct Evaluation {
+    /// Each row's part of it.
+    by_row: Vec<f64>,
+    /// Each arm's summary.
+    by_arm: [f64; 2],
+    gradient: Gradient,
+    /// The mean over the arms of equation 7.
+    unseen_fall: f64,
+}
+
 impl Standardisation<'_> {
-    /// Adds each of the task's estimands that the model can express. It expresses none where rows
-    /// have start times, since those rows are not a sample of the population at time 0.
+    /// Adds each of the task's estimands that the model can express.
     pub fn add_estimates(&self, curves: &mut dyn FittedCurves, task: &Task<'_>, fit: &mut Fit) {
-        let sample = self.sample;
+        for found in self.estimates(curves, task) {
+            let (name, degrees) = (found.name, found.degrees);
+            let numbers = [found.value, found.variance.sqrt(), degrees];
+            fit.remark(&found.remark);
+            fit.estimates.push(match found.value.is_nan() {
+                true => Estimate::point(name.clone(), f64::NAN),
+                false => interval(task, (name, found.estimand), numbers, found.shape),
+            });
+            if let Some(details) = fit.details.as_mut().filter(|_| degrees.is_finite()) {
+                details.degrees_of_freedom.push((name.clone(), degrees));
+            }
+        }
+    }
+
+    /// There are none where rows have start times, since those rows are not a sample of the
+    /// population at time 0.
+    pub(crate) fn estimates<'t>(
+        &self,
+        curves: &mut dyn FittedCurves,
+        task: &Task<'t>,
+    ) -> Vec<Standardised<'t>> {
+        let (sample, mut all) = (self.sample, Vec::new());
         for name in task.estimands.iter().filter(|_| sample.start.is_empty()) {
             let Parameter::Marginal(estimand) = Parameter::parse(name) else {
                 continue;
             };
             let arms = |contrast| sample.arms(task.model, task.data, contrast);
-            let counterfactuals = match estimand.contrast.map_or(Ok(None), arms) {
-                Ok(counterfactuals) => counterfactuals,
-                Err(cause) => {
-                    let separator = if fit.message.is_empty() { "" } else { "; " };
-                    fit.message += &format!("{separator}there is no `{name}`: {cause}");
-                    fit.estimates.push(Estimate::point(name.clone(), f64::NAN));
-                    continue;
-                }
-            };
-            let arms: Vec<Arm<'_>> = match &counterfactuals {
-                None if estimand.contrast.is_some() => continue,
-                None => vec![self.observed()],
-                Some(pair) => (pair.iter().zip([-1.0, 1.0]))
-                    .map(|(rows, sign)| Arm {
+            let outcome = match estimand.contrast.map_or(Ok(None), arms) {
+                Err(cause) => Err(cause.to_string()),
+                Ok(None) if estimand.contrast.is_some() => continue,
+                Ok(None) => self.estimate(curves, estimand, &[self.observed()]),
+                Ok(Some(pair)) => {
+                    let arms = [(&pair[0], -1.0), (&pair[1], 1.0)].map(|(rows, sign)| Arm {
                         sign,
                         fixed: &rows.fixed,
                         effects: rows.effects.iter().collect(),
                         offset: &rows.offset,
                         strata: &rows.strata,
-                    })
-                    .collect(),
+                    });
+                    self.estimate(curves, estimand, &arms)
+                }
             };
-            let (by_row, gradient) = self.evaluate(curves, estimand, &arms);
-            let (variance, degrees) = curves.variance(&gradient);
-            let se = (variance + self.sampling_variance(&by_row)).sqrt();
-            fit.estimates
-                .push(interval(task, name, estimand, sum(&by_row), se, degrees));
-            if let Some(details) = fit.details.as_mut().filter(|_| degrees.is_finite()) {
-                details.degrees_of_freedom.push((name.clone(), degrees));
+            let remark = |cause| format!("there is no `{name}`: {cause}");
+            let remark = outcome.as_ref().err().map(remark).unwrap_or_default();
+            let ([value, variance, degrees], shape) =
+                outcome.unwrap_or(([f64::NAN; 3], Shape::default()));
+            all.push(Standardised {
+                name,
+                estimand,
+                value,
+                variance,
+                degrees,
+                shape,
+                remark,
+            });
+        }
+        all
+    }
+
+    /// The value, its variance, its degrees of freedom, and its interval's shape.
+    fn estimate(
+        &self,
+        curves: &mut dyn FittedCurves,
+        estimand: Estimand<'_>,
+        arms: &[Arm<'_>],
+    ) -> Result<([f64; 3], Shape), String> {
+        let mut with_variance = |arms: &[Arm<'_>]| {
+            let found = self.evaluate(curves, estimand, arms);
+            let (variance, degrees) = curves.variance(&found.gradient);
+            let variance = variance + self.sampling_variance(&found.by_row);
+            (found, variance, degrees)
+        };
+        let (found, variance, degrees) = with_variance(arms);
+        let (value, se) = (sum(&found.by_row), variance.sqrt());
+        if se.is_infinite() {
+            return Err("it depends on a coefficient with no finite estimate".into());
+        }
+        check_follow_up(found.unseen_fall, se)?;
+        let [control, treated] = found.by_arm.map(|value| Bounded::new(estimand, value));
+        let mut slopes = found.gradient.baseline.iter().flat_map(|at| &at.slopes);
+        if slopes.all(|&slope| slope == 0.0) && control.value > control.top * (1.0 - 1e-9) {
+            let followed = self
+                .sample
+                .time
+                .iter()
+                .filter(|&&time| time >= estimand.time);
+            let subjects = followed.count() as f64 / arms.len() as f64;
+            let value = if arms.len() == 1 { control.top } else { 0.0 };
+            return Ok(([value, 0.0, f64::INFINITY], Shape::EventFree(subjects)));
+        }
+        let allowance = se / control.slope().min(treated.slope()) / STRAIGHT - 1.0;
+        let mut shape = Shape::Plain;
+        if control.is_inside() && treated.is_inside() && allowance > 1e-3 {
+            let variances = [0, 1].map(|arm| with_variance(&arms[arm..=arm]).1 / variance);
+            if variances.iter().all(|share| share.is_normal()) {
+                shape = Shape::Curved(Arms {
+                    control: control.value,
+                    variances,
+                    allowance: allowance.min(1.0),
+                });
             }
         }
+        Ok(([value, variance, degrees], shape))
+    }
+
+    /// By stratum: the last time at which any of its rows is followed.
+    fn last_times(&self) -> Vec<f64> {
+        let Sample { strata, time, .. } = self.sample;
+        if !self.memberships.is_empty() {
+            return vec![time.iter().copied().fold(0.0, f64::max); strata.len()];
+        }
+        let mut last = vec![0.0; strata.len()];
+        for (&stratum, time) in strata.codes.iter().zip(time) {
+            last[stratum as usize] = time.max(last[stratum as usize]);
+        }
+        last
     }
 
     fn observed(&self) -> Arm<'_> {
@@ -195,13 +305,12 @@ impl Standardisation<'_> {
         [log_risks, variances]
     }
 
-    /// Each row's part of the estimand, and the derivatives of their sum.
     fn evaluate(
         &self,
         curves: &dyn FittedCurves,
         estimand: Estimand<'_>,
         arms: &[Arm<'_>],
-    ) -> (Vec<f64>, Gradient) {
+    ) -> Evaluation {
         let (rows, shares) = (self.sample.len(), self.shares());
         let (law, effects) = match self.frailty {
             FittedFrailty::None => (FrailtyLaw::Lognormal, 0),
@@ -236,7 +345,8 @@ impl Standardisation<'_> {
             effects: Matrix::zeros(effects, effects),
             memberships: vec![by_row.clone(); memberships.len()],
         };
-        for (stratum, places) in places.iter().enumerate() {
+        let (mut by_arm, mut fall) = ([0.0; 2], 0.0);
+        for (stratum, (places, last)) in places.iter().zip(self.last_times()).enumerate() {
             let membership = memberships.get(stratum);
             let member = |&(arm, row): &(usize, usize)| Member {
                 share: arms[arm].sign * shares[row] * membership.map_or(1.0, |chance| chance[row]),
@@ -254,11 +364,24 @@ impl Standardisation<'_> {
             });
             for (&(arm, row), member) in places.iter().zip(&members) {
                 by_row[row] += member.value;
+                by_arm[arm] += arms[arm].sign * member.value;
                 slopes[arm][0][row] += member.slope;
                 slopes[arm][1][row] += member.variance_slope;
                 if membership.is_some() {
                     gradient.memberships[stratum][row] += member.value;
                 }
+            }
+            if last < estimand.time
+                && let [hazard, later] =
+                    curves.cumulative_hazards(stratum, &[last, estimand.time])[..]
+                && hazard == later
+                && hazard > 0.0
+            {
+                let (mut hazards, weights) = unseen_fall(estimand, last);
+                hazards.iter_mut().for_each(|multiple| *multiple *= hazard);
+                members.iter_mut().for_each(|at| at.share = at.share.abs());
+                average(&mut members, law, &hazards, &weights);
+                fall += members.iter().map(|member| member.value).sum::<f64>();
             }
         }
         for (arm, [in_risk, in_variance]) in arms.iter().zip(&slopes) {
@@ -273,7 +396,12 @@ impl Standardisation<'_> {
                 gradient.effects[(a, b)] += terms.sum::<f64>();
             }
         }
-        (by_row, gradient)
+        Evaluation {
+            by_row,
+            by_arm,
+            gradient,
+            unseen_fall: fall / arms.len() as f64,
+        }
     }
 
     /// What the estimand owes to the covariates that happened to be sampled (equation 5).
@@ -303,30 +431,4 @@ impl Standardisation<'_> {
 
 fn pairs(size: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..size).flat_map(move |a| (0..size).map(move |b| (a, b)))
-}
-
-/// An estimand's interval and test. A survival probability's interval is made on the scale of
-/// its log cumulative hazard, and only a contrast is tested against 0.
-pub fn interval(
-    task: &Task<'_>,
-    name: &Name,
-    estimand: Estimand<'_>,
-    value: f64,
-    se: f64,
-    degrees: f64,
-) -> Estimate {
-    let mut estimate = task.student(name.clone(), value, se, degrees);
-    if estimand.contrast.is_some() {
-        return estimate;
-    }
-    if task.null(name) == 0.0 {
-        estimate.p_value = f64::NAN;
-    }
-    if estimand.summary == CurveSummary::Survival && 0.0 < value && value < 1.0 {
-        let log = libm::log(value);
-        let reach = (estimate.upper - value) / (value * -log);
-        estimate.lower = libm::exp(log * libm::exp(reach));
-        estimate.upper = libm::exp(log * libm::exp(-reach));
-    }
-    estimate
 }

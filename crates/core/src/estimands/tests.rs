@@ -4,7 +4,7 @@ use approx::assert_abs_diff_eq;
 use libm::{exp, pow};
 
 use super::*;
-use crate::{Column, Frame, Model, numerics::stream::Stream, sample::MissingStrata};
+use crate::{Column, CurveSummary, Frame, Model, numerics::stream::Stream, sample::MissingStrata};
 
 const ROWS: usize = 40;
 
@@ -113,7 +113,9 @@ fn the_restricted_mean_and_its_gradient_match_the_plain_sum() {
             frailty,
             memberships: &[],
         };
-        let (by_row, gradient) = fitted.evaluate(&curves, estimand, &[fitted.observed()]);
+        let Evaluation {
+            by_row, gradient, ..
+        } = fitted.evaluate(&curves, estimand, &[fitted.observed()]);
         let assert_close = |found, expected| assert_abs_diff_eq!(found, expected, epsilon = 1e-6);
         assert_close(sum(&by_row), plain(&fitted, &curves));
 
@@ -181,6 +183,95 @@ fn a_contrast_sets_the_column_for_everyone() {
     assert_abs_diff_eq!(whole.estimate, (treated + control) / 2.0, epsilon = 1e-7);
     let spread = (control - treated) / 2.0;
     assert_abs_diff_eq!(whole.se, spread / (ROWS as f64).sqrt(), epsilon = 1e-7);
+}
+
+/// Arms of equal risk, whose log hazards have independent errors of these sizes.
+struct Uncertain {
+    curves: Curves,
+    errors: [f64; 2],
+}
+
+impl FittedCurves for Uncertain {
+    fn shape(&self, stratum: usize) -> CurveShape<'_> {
+        self.curves.shape(stratum)
+    }
+
+    fn cumulative_hazards(&self, stratum: usize, times: &[f64]) -> Vec<f64> {
+        self.curves.cumulative_hazards(stratum, times)
+    }
+
+    fn variance(&mut self, gradient: &Gradient) -> (f64, f64) {
+        let HazardSlopes { times, slopes } = &gradient.baseline[0];
+        let (level, beta) = (
+            dot(slopes, &self.cumulative_hazards(0, times)),
+            gradient.coefficients[0],
+        );
+        let loadings = [
+            (level - beta) * self.errors[0] / 2.0,
+            (level + beta) * self.errors[1] / 2.0,
+        ];
+        (dot(&loadings, &loadings), f64::INFINITY)
+    }
+}
+
+fn uncertain_fit(estimand: &str, errors: [f64; 2]) -> Fit {
+    let (data, model, sample) = load("arm");
+    let task = Task {
+        estimands: &[estimand.into()],
+        ..Task::new(&data, &model)
+    };
+    let fitted = Standardisation {
+        sample: &sample,
+        coefficients: &[0.0],
+        frailty: FittedFrailty::None,
+        memberships: &[],
+    };
+    let curves = Curves {
+        rates: [0.1; 2],
+        jumps: Some(vec![1.0]),
+    };
+    let mut fit = Fit::default();
+    fitted.add_estimates(&mut Uncertain { curves, errors }, &task, &mut fit);
+    fit
+}
+
+#[test]
+fn a_contrast_leans_as_its_less_certain_arm_does() {
+    let ends = |errors| {
+        let found = uncertain_fit("survival.arm@1", errors).estimates.remove(0);
+        [found.lower, found.upper]
+    };
+    // Wald's ends are ±0.053, which is 0.012 or more from these.
+    let exact = [1.96, -1.96].map(|z| exp(-0.1 * exp(0.3 * z)) - exp(-0.1));
+    assert_abs_diff_eq!(ends([1e-4, 0.3])[..], exact[..], epsilon = 1e-5);
+    assert_abs_diff_eq!(ends([0.3, 1e-4])[0], -exact[1], epsilon = 1e-5);
+    let on_ellipse = |step: u32| {
+        let (sin, cos) = libm::sincos(f64::from(step) / 1000.0);
+        exp(-0.1 * exp(1.96 * 0.5 * sin)) - exp(-0.1 * exp(1.96 * 0.2 * cos))
+    };
+    let extremes = [f64::min, f64::max].map(|pick| (0..6284).map(on_ellipse).fold(0.0, pick));
+    assert_abs_diff_eq!(ends([0.2, 0.5])[..], extremes[..], epsilon = 1e-5);
+}
+
+#[test]
+fn a_flat_curve_counts_only_just_past_the_end_of_follow_up() {
+    // Follow-up ends at 6 and the log hazard's error is 0.3 / √2, so the limit is near 6.38.
+    let found = |estimand| uncertain_fit(estimand, [0.3; 2]);
+    assert_abs_diff_eq!(
+        found("survival@6.35").estimates[0].estimate,
+        exp(-0.1),
+        epsilon = 1e-6
+    );
+    for estimand in [
+        "survival@6.42",
+        "survival.arm@9",
+        "rmst@12",
+        "rmst.arm@1e300",
+    ] {
+        let fit = found(estimand);
+        assert!(fit.estimates[0].estimate.is_nan(), "{estimand}");
+        assert!(fit.message.contains("there is no"), "{estimand}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use crate::{
     Alternative, Estimate, Parameter, Task,
+    estimands::{Shape, interval},
     numerics::distributions::{normal_cdf, normal_quantile, student_quantile},
 };
 
@@ -51,8 +52,13 @@ pub(super) fn jackknife(task: &Task<'_>, own: &Estimate, values: &[f64], units: 
     let (squares, finite) = products(values, values);
     let se = ((units - 1.0) * squares / finite).sqrt();
     let mut found = task.student(own.name.clone(), own.estimate, se, units - 1.0);
-    if let Parameter::Variance(_) | Parameter::FrailtyVariance = Parameter::parse(&own.name) {
-        found.lower = found.lower.max(0.0);
+    match Parameter::parse(&own.name) {
+        Parameter::Variance(_) | Parameter::FrailtyVariance => found.lower = found.lower.max(0.0),
+        Parameter::Marginal(estimand) => {
+            let numbers = [own.estimate, se, units - 1.0];
+            found = interval(task, (&own.name, estimand), numbers, Shape::Plain);
+        }
+        _ => {}
     }
     found
 }

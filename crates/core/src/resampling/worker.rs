@@ -121,7 +121,19 @@ impl Worker for Resampler {
         if !fit.status.is_usable() {
             return Ok(fit);
         }
-        let needed = crate::Method::columns(&self.method, task.model);
+        let mut needed = crate::Method::columns(&self.method, task.model);
+        // With no formula, it is an estimand that names the arms.
+        let contrasts = task
+            .estimands
+            .iter()
+            .filter_map(|name| match Parameter::parse(name) {
+                Parameter::Marginal(estimand) => estimand.contrast,
+                _ => None,
+            });
+        for contrast in contrasts {
+            let names = task.data.columns.iter().map(|column| &column.name);
+            needed.extend(names.filter(|name| contrast.starts_with(*name)).cloned());
+        }
         self.units.load(&task.model.formula, &needed, task.data)?;
         let task = &Task {
             observer: None,
@@ -157,8 +169,7 @@ impl Worker for Resampler {
         fit.diagnostics
             .push(("resamples_failed".into(), failed as f64));
         if failed > 0 {
-            let separator = if fit.message.is_empty() { "" } else { "; " };
-            fit.message += &format!("{separator}{failed} of {all} resamples lack a finite result");
+            fit.remark(&format!("{failed} of {all} resamples lack a finite result"));
         }
         if let Some(details) = &mut fit.details {
             details.notes.push(note);
@@ -288,6 +299,10 @@ fn spread(
         inference::jackknife
     };
     for ((place, own), values) in refits.targets.iter().zip(&refits.values) {
+        // With no event by an estimand's time, no resample has one, and only the method can say more.
+        if own.se == 0.0 {
+            continue;
+        }
         let mut found = Estimate::point(own.name.clone(), own.estimate);
         if are_enough(values) {
             found = infer(task, own, values, count as f64);

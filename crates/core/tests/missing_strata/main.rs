@@ -239,7 +239,7 @@ fn the_likelihood_never_falls_and_tracing_changes_nothing() {
             };
             let traced = worker.fit(&mut { task }).unwrap();
             trace.0.extend(traced.loglik);
-            assert!(trace.0.len() > 5 && trace.0.windows(2).all(|pair| pair[1] > pair[0] - 1e-9));
+            assert!(trace.0.len() > 3 && trace.0.windows(2).all(|pair| pair[1] > pair[0] - 1e-9));
             let fresh = fit(&**method, &*design, &data);
             assert_eq!(
                 format!("{:?}", traced.estimates),
@@ -298,6 +298,20 @@ fn assert_corrects(corrected: &dyn Method, naive: &dyn Method, changes: Value) {
     let shares = coverages(corrected, &*design);
     assert!(shares.iter().all(|share| *share > 0.888), "{shares:?}");
     assert!(coverages(naive, &*design).iter().any(|share| *share < 0.6));
+}
+
+#[test]
+fn intervals_cover_when_few_strata_are_known() {
+    let design = design(json!({ "subjects": 450, "missing": { "proportion": 0.85 } }));
+    let mean = |method: &dyn Method| {
+        let shares = coverages(method, &*design);
+        shares.iter().sum::<f64>() / shares.len() as f64
+    };
+    // As many bins as the default has, but no prior.
+    let plain = mean(&settings::<Sieve>(json!({ "bins": 9 })));
+    for own in [mean(&Sieve::default()), mean(&Imputation::default())] {
+        assert!(own > 0.925 && own > plain, "{own} {plain}");
+    }
 }
 
 #[test]

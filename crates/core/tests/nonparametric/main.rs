@@ -87,6 +87,7 @@ fn harrington(rho: f64, gamma: f64) -> Value {
 fn weighted_by(column: &str) -> KaplanMeier {
     KaplanMeier {
         weights: column.parse().ok(),
+        ..KaplanMeier::default()
     }
 }
 
@@ -166,6 +167,51 @@ fn sampling_weights_give_the_sum_of_squared_influences() {
         let variance: f64 = (0..40).map(influence).map(|one| one * one).sum();
         assert_relative_eq!(result(&data).se, variance.sqrt(), epsilon = 1e-9);
     }
+}
+
+#[test]
+fn a_curve_counts_far_past_its_follow_up_only_if_many_subjects_took_it_to_zero() {
+    let curves = KaplanMeier::default();
+    let all_die = Frame::from(vec![
+        Column::numbers("time", (1..=20).map(f64::from)),
+        Column::numbers("status", [1.0; 20]),
+    ]);
+    assert_relative_eq!(
+        estimate(&curves, "1", &all_die, "rmst@50").estimate,
+        10.5,
+        epsilon = 1e-12
+    );
+    // One subject takes the curve of all the rows from 1/2 to 0, and arm a ends at 1/2.
+    for (formula, estimand) in [("1", "rmst@50"), ("arm", "survival.arm@50")] {
+        let refusal = fit(&curves, formula, &small(), estimand, None).unwrap_err();
+        assert!(refusal.to_string().contains("follow-up ends"), "{refusal}");
+    }
+}
+
+#[test]
+fn an_arm_with_no_event_has_wilsons_limit_and_the_test_agrees_with_the_interval() {
+    let (curves, z) = (KaplanMeier::default(), 1.959_963_985);
+    let none = estimate(&curves, "1", &small(), "survival@0.5");
+    assert_relative_eq!(none.lower, 6.0 / (6.0 + z * z), epsilon = 1e-8);
+    let all = estimate(&curves, "1", &small(), "survival@4");
+    assert_relative_eq!(all.upper, z * z / (2.0 + z * z), epsilon = 1e-8);
+    // At 1, arm b has no event among 2. Arm a is at 3/4, with a variance of 3/64.
+    let found = estimate(&curves, "arm", &small(), "survival.arm@1");
+    let upper = libm::pow(
+        0.75,
+        libm::exp(z * f64::sqrt(3.0 / 64.0) / (0.75 * libm::log(0.75))),
+    );
+    let reach = libm::hypot(z * z / (2.0 + z * z), upper - 0.75);
+    assert_relative_eq!(found.lower, 0.25 - reach, epsilon = 1e-8);
+    let (data, formula) = (small(), "arm".parse().unwrap());
+    let model = curves.model(Some(&formula), &Model::default()).unwrap();
+    let mut task = Task {
+        estimands: &["survival.arm@1".into()],
+        level: 1.0 - found.p_value,
+        ..Task::new(&data, &model)
+    };
+    let at_p = curves.worker().unwrap().fit(&mut task).unwrap();
+    assert_relative_eq!(at_p.estimates[0].lower, 0.0, epsilon = 1e-7);
 }
 
 #[test]
@@ -288,7 +334,7 @@ fn tests_and_curves_equal_survdiff_and_survfit() {
         (&curves, "arm", "survival@1", "height(survfit(Surv(time, status) ~ 1, data), 1)"),
         (&curves, "arm", "survival.arm@1", "height(survfit(Surv(time, status) ~ arm, data), 1)"),
         (&curves, "1", "rmst@2", "area(survfit(Surv(time, status) ~ 1, data), 2)"),
-        (&curves, "arm", "rmst.arm@5", "area(survfit(Surv(time, status) ~ arm, data), 5)"),
+        (&curves, "arm", "rmst.arm@3.2", "area(survfit(Surv(time, status) ~ arm, data), 3.2)"),
         (&curves, entering, "survival.arm@1", "height(survfit(Surv(entry, time, status) ~ arm, data), 1)"),
         (&copies, "arm", "rmst.arm@2", "area(survfit(Surv(time, status) ~ arm, data, weights = copies), 2)"),
         (&copies, "arm", "survival.arm@1", "height(survfit(Surv(time, status) ~ arm, data, weights = copies), 1)"),

@@ -3,7 +3,7 @@
 
 use super::sandwich::{Sandwich, totals};
 use crate::{
-    Estimate, Fit, Task,
+    Fit, Task,
     estimands::{FittedFrailty, Gradient, Standardisation},
     numerics::{lanes, linalg::Vector},
     risk_sets::{PartialLikelihood, Solution, StepCurves},
@@ -23,7 +23,7 @@ pub(super) fn add_estimands(
     fit: &mut Fit,
 ) {
     likelihood.move_to(&solution.coefficients);
-    let (sweep, mut undetermined) = (&likelihood.sweep, Vec::new());
+    let sweep = &likelihood.sweep;
     let variance = |gradient: &Gradient, by_log_jump: &[f64]| {
         let error = sweep.hazard_error(by_log_jump);
         let columns = likelihood.columns().iter().zip(&gradient.coefficients);
@@ -33,9 +33,9 @@ pub(super) fn add_estimands(
                 .collect(),
         );
         let mut directions = solution.limit.iter().flat_map(|limit| &limit.directions);
-        undetermined.push(
-            directions.any(|direction| lanes::dot(direction, by_beta.as_slice()).abs() > UNMOVED),
-        );
+        if directions.any(|direction| lanes::dot(direction, by_beta.as_slice()).abs() > UNMOVED) {
+            return (f64::INFINITY, f64::INFINITY);
+        }
         let Some(sandwich) = sandwich else {
             let variance = error.variance + by_beta.dot(&(&solution.covariance * &by_beta));
             return (variance / mean_weight, f64::INFINITY);
@@ -62,13 +62,5 @@ pub(super) fn add_estimands(
         jumps: &sweep.hazard(),
         variance,
     };
-    let first = fit.estimates.len();
     standardisation.add_estimates(&mut curves, task, fit);
-    for (estimate, _) in fit.estimates[first..]
-        .iter_mut()
-        .zip(undetermined)
-        .filter(|(_, open)| *open)
-    {
-        *estimate = Estimate::point(estimate.name.clone(), f64::NAN);
-    }
 }

@@ -2,11 +2,9 @@
 
 use super::{
     cox_step::CoxStep,
-    grid::ratio,
     mixture::{Mixture, SharedFrailty},
     readings::{Spread, StrataFit},
     subjects::{Columns, Subjects},
-    weighted::WeightedCox,
 };
 use crate::{
     Fit, FitError, FrailtyLaw, Inference, Status, Task,
@@ -61,35 +59,18 @@ pub fn fit(
         Vector::from_fn(weights.len(), |k, _| weights[k] * scale(k))
     };
     let factor = cholesky(&maximum.information);
-    let log_ratios = |(risks, shares): (&Vec<f64>, &Vec<f64>)| {
-        (risks
-            .iter()
-            .zip(shares)
-            .map(|(&risk, &share)| libm::log(ratio(risk, share))))
-        .collect()
+    let step = match (&factor, &stop) {
+        (Some(factor), Stop::Converged) => {
+            let solve = |score: &[f64]| logged(factor.solve(&logged(score)).as_slice()).data.into();
+            CoxStep::new(
+                &likelihood.mixture,
+                [&posterior.strata, &posterior.risks],
+                solve,
+            )
+        }
+        _ => Err(of_stop(&stop, false, &subjects.sample.fixed.names)),
     };
-    let log_frailties: Columns = posterior
-        .risks
-        .iter()
-        .zip(&posterior.strata)
-        .map(log_ratios)
-        .collect();
-    let cox = WeightedCox::new(subjects, &posterior.strata, &log_frailties)?;
-    let verdict = cox.verdict(of_stop(
-        &stop,
-        factor.is_some(),
-        &subjects.sample.fixed.names,
-    ));
-    let step = factor
-        .as_ref()
-        .filter(|_| verdict.0 == Status::Converged)
-        .and_then(|factor| {
-            CoxStep::new(at_top, &posterior.strata, &cox, |score| {
-                logged(factor.solve(&logged(score)).as_slice())
-                    .as_slice()
-                    .into()
-            })
-        });
+    let (verdict, step) = (step.as_ref().err().cloned().unwrap_or_default(), step.ok());
     let root = factor.map(|factor| factor.l());
     let loadings = |weights: &[f64]| -> Vec<f64> {
         let weights = logged(

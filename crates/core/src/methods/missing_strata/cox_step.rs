@@ -5,16 +5,26 @@
 //! partial likelihood has neither fault, and with the posterior as weights its score has mean 0.
 
 use super::{
-    grid::{Grid, ratio},
+    grid::ratio,
+    mixture::{Mixture, Smoothing},
     readings::StrataFit,
     subjects::{Columns, product},
-    weighted::WeightedCox,
+    weighted_score::WeightedScore,
 };
-use crate::numerics::{
-    lanes::dot,
-    linalg::{Matrix, Vector, cholesky},
+use crate::{
+    numerics::{
+        lanes::dot,
+        linalg::{Matrix, Vector, cholesky, pseudo_variances, solve},
+        newton::{Newton, Stop},
+    },
+    risk_sets::add_cross_products,
+    verdict::{Verdict, of_stop},
 };
 
+/// Newton's last step to the root, in standard errors. It is taken, and leaves about its square.
+const TOLERANCE: f64 = 0.01;
+/// The information of a coefficient with a larger variance, in standard units, is rounding error.
+const FLAT_VARIANCE: f64 = 1e6;
 /// The step is second-order, so a cell that it would move by more than this on the log scale is
 /// one that is next to 0.
 const LONGEST_CELL_STEP: f64 = 1.0;
@@ -27,20 +37,39 @@ pub struct CoxStep {
 }
 
 impl CoxStep {
-    /// `fit` is at the maximum, and its weights are the `posterior` times any expected frailty.
-    /// `cox` is weighted alike.
-    /// `solve` multiplies by the inverse of the information. `None` if β has no information.
+    /// `weights` is the `posterior` at the maximum `mixture`, times any expected frailty. `solve`
+    /// multiplies by the inverse of the information. Without a root, it says why.
     pub fn new(
-        fit: StrataFit<'_>,
-        posterior: &Columns,
-        cox: &WeightedCox,
+        mixture: &Mixture<'_>,
+        [posterior, weights]: [&Columns; 2],
         solve: impl FnOnce(&[f64]) -> Vec<f64>,
-    ) -> Option<Self> {
-        let (solution, count) = (&cox.solution, fit.subjects.covariates.len());
-        let risks = fit.subjects.risks(fit.at);
-        let information = known_strata_information(fit, &risks);
-        let gap = Vector::from_fn(count, |k, _| solution.coefficients[k] - fit.at[k])
-            - &solution.covariance * excess_score(fit, posterior, &risks);
+    ) -> Result<Self, Verdict> {
+        let fit = StrataFit {
+            weights,
+            ..mixture.fitted()
+        };
+        let (names, count) = (
+            &fit.subjects.sample.fixed.names,
+            fit.subjects.covariates.len(),
+        );
+        let mut cox = WeightedScore::new(fit.subjects, posterior, weights);
+        let newton = Newton {
+            tolerance: TOLERANCE,
+            ..Newton::default()
+        };
+        let root = newton.maximise(&mut cox, fit.at[..count].to_vec());
+        let variances = pseudo_variances(&root.information);
+        let is_flat = |&k: &usize| variances.as_ref().is_none_or(|all| all[k] > FLAT_VARIANCE);
+        let stop = match Vec::from_iter((0..count).filter(is_flat)) {
+            flat if flat.is_empty() => root.stop,
+            flat => Stop::Diverged(flat),
+        };
+        let singular = || of_stop(&stop, false, names);
+        let of_cox = cholesky(&root.information).filter(|_| stop == Stop::Converged);
+        let of_cox = of_cox.ok_or_else(singular)?;
+        let information = known_strata_information(fit, mixture.smoothing());
+        let information = information.ok_or_else(singular)?;
+        let gap = Vector::from_fn(count, |k, _| root.at[k] - fit.at[k]) - of_cox.solve(&cox.excess);
         let mut score = vec![0.0; fit.at.len()];
         score[..count].copy_from_slice((&information * gap).as_slice());
         let (mut at, first_cell) = (fit.at.to_vec(), fit.positions.cells().start);
@@ -51,9 +80,12 @@ impl CoxStep {
                 false => *at * libm::exp(log_step),
             };
         }
-        let [own, of_cox] = [information, solution.covariance.clone().try_inverse()?];
-        let rescaling = cholesky(&own)?.l() * cholesky(&of_cox)?.l().try_inverse()?;
-        Some(Self { at, rescaling })
+        let factors = cholesky(&information).zip(of_cox.l().try_inverse());
+        let rescaling = factors.map(|(own, inverse)| own.l() * inverse);
+        Ok(Self {
+            at,
+            rescaling: rescaling.ok_or_else(singular)?,
+        })
     }
 
     /// The weights whose variance at the maximum is that of these `weights` after the step.
@@ -64,50 +96,36 @@ impl CoxStep {
     }
 }
 
-/// What the weighted score loses when each event counts whole in its own risk set, as it would if
-/// it were in that stratum. It matters where risk sets are small.
-fn excess_score(fit: StrataFit<'_>, posterior: &Columns, risks: &[f64]) -> Vector {
-    let (subjects, grid) = (fit.subjects, Grid::jumps(fit.subjects));
-    let mut excess = Vector::zeros(subjects.covariates.len());
-    for (shares, weights) in posterior.iter().zip(fit.weights) {
-        let risks = product(weights, risks);
-        let at_risk = grid.exposed(&risks);
-        let at_risk = |i: usize| at_risk[grid.step[i] as usize];
-        let loss = |(i, &share): (usize, &f64)| {
-            let rest = subjects.event[i] * risks[i] * (1.0 - share);
-            ratio(share * rest, share * at_risk(i) + rest)
-        };
-        let losses: Vec<f64> = shares.iter().enumerate().map(loss).collect();
-        let per_risk = losses
-            .iter()
-            .enumerate()
-            .map(|(i, &loss)| ratio(loss, at_risk(i)));
-        let per_risk = grid.products(&per_risk.collect::<Vec<_>>(), &subjects.event);
-        for (excess, x) in excess.iter_mut().zip(&subjects.covariates) {
-            *excess += dot(&losses, x) - dot(&per_risk, &grid.exposed(&product(x, &risks)));
+/// The information about β, the cells being unknown, if the weights were the strata.
+fn known_strata_information(fit: StrataFit<'_>, smoothing: Option<&Smoothing>) -> Option<Matrix> {
+    let (columns, risks) = (&fit.subjects.covariates, fit.subjects.risks(fit.at));
+    let mut information = Matrix::zeros(columns.len(), columns.len());
+    add_cross_products(1.0, &fit.expected_events(&risks), columns, &mut information);
+    information.fill_upper_triangle_with_lower_triangle();
+    // By cell: its expected events, and then their sums of each covariate.
+    let (mut events, mut sums) = (Vec::new(), vec![Vec::new(); columns.len()]);
+    for (k, weights) in fit.weights.iter().enumerate() {
+        let (risks, cells) = (product(weights, &risks), &fit.at[fit.positions.hazard(k)]);
+        events.extend(product(cells, &fit.grid.exposed(&risks)));
+        for (sums, x) in sums.iter_mut().zip(columns) {
+            sums.extend(product(cells, &fit.grid.exposed(&product(x, &risks))));
         }
     }
-    excess
-}
-
-/// The information about β, the cells being unknown, if the weights were the strata.
-fn known_strata_information(fit: StrataFit<'_>, risks: &[f64]) -> Matrix {
-    let (columns, expected) = (&fit.subjects.covariates, fit.expected_events(risks));
-    let weighted: Columns = columns.iter().map(|x| product(x, &expected)).collect();
-    let count = columns.len();
-    let mut information = Matrix::from_fn(count, count, |a, b| dot(&weighted[a], &columns[b]));
-    for (k, weights) in fit.weights.iter().enumerate() {
-        let risks = product(weights, risks);
-        let sums: Columns = (columns
-            .iter()
-            .map(|x| fit.grid.exposed(&product(x, &risks))))
-        .collect();
-        let cells = fit.at[fit.positions.hazard(k)]
-            .iter()
-            .zip(fit.grid.exposed(&risks));
-        let shares: Vec<f64> = cells.map(|(&cell, exposed)| ratio(cell, exposed)).collect();
-        let weighted: Columns = sums.iter().map(|sums| product(sums, &shares)).collect();
-        information -= Matrix::from_fn(count, count, |a, b| dot(&weighted[a], &sums[b]));
+    let mut means = sums.clone();
+    match smoothing {
+        Some(Smoothing { precision }) => {
+            let factor = cholesky(&(Matrix::from_diagonal(&events.into()) + precision))?;
+            means.iter_mut().for_each(|means| solve(&factor, means));
+        }
+        None => {
+            for (mean, &events) in means
+                .iter_mut()
+                .flat_map(|means| means.iter_mut().zip(&events))
+            {
+                *mean = ratio(*mean, events);
+            }
+        }
     }
-    information
+    let explained = |a: usize, b: usize| dot(&sums[a], &means[b]);
+    Some(information - Matrix::from_fn(columns.len(), columns.len(), explained))
 }

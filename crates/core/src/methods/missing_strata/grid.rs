@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::subjects::Subjects;
+use super::subjects::{Subjects, standardised};
 use crate::numerics::lanes;
 
 /// Steps with fewer rows than this, on average, are summed row by row.
@@ -116,6 +116,16 @@ impl Grid {
     /// When a bin opens.
     fn opening(&self, step: usize) -> f64 {
         step.checked_sub(1).map_or(0.0, |before| self.times[before])
+    }
+
+    /// By bin: the logarithm of its middle, in standard units. Time 0 comes 1 before the next.
+    pub fn log_times(&self) -> Vec<f64> {
+        let middle = |step| libm::log(self.opening(step).midpoint(self.times[step]));
+        let mut logs: Vec<f64> = (0..self.steps()).map(middle).collect();
+        if self.is_jump(0) {
+            logs[0] = logs.get(1).map_or(0.0, |next| next - 1.0);
+        }
+        standardised(&logs)
     }
 
     /// The share of a step's hazard that has been added by `time`.

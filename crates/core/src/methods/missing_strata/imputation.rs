@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     Fit, FitError, Inference, Model, Parameter, Task, Terms, Ties,
+    estimands::{Arms, Shape},
     numerics::{lanes::add_scaled, newton::Stop, stream::Stream},
     verdict::Verdict,
 };
@@ -75,7 +76,7 @@ impl Default for Imputation {
     }
 }
 
-method!(Imputation, revision = 2);
+method!(Imputation, revision = 3);
 
 impl Estimator for Imputation {
     fn check(&self, model: &Model) -> Result<(), String> {
@@ -188,6 +189,8 @@ fn pool(mut copies: Vec<Reading>) -> Reading {
     });
     Reading {
         name: copies[0].name.clone(),
+        shape: pooled_shape(&copies),
+        remark: (copies.iter().map(|copy| &copy.remark).max().cloned()).unwrap_or_default(),
         loadings: loadings.map(|loading| loading / count.sqrt()).collect(),
         value: if unlogged { libm::log(value) } else { value },
         variance: if unlogged {
@@ -204,6 +207,26 @@ fn pool(mut copies: Vec<Reading>) -> Reading {
     }
 }
 
+/// A contrast's arms are averaged over the copies.
+fn pooled_shape(copies: &[Reading]) -> Shape {
+    let arms = |copy: &Reading| match copy.shape {
+        Shape::Curved(arms) => Some(arms),
+        _ => None,
+    };
+    let Some(all) = copies.iter().map(arms).collect::<Option<Vec<_>>>() else {
+        return match copies[0].shape {
+            Shape::Curved(_) => Shape::Plain,
+            shape => shape,
+        };
+    };
+    let mean = |of: &dyn Fn(&Arms) -> f64| all.iter().map(of).sum::<f64>() / all.len() as f64;
+    Shape::Curved(Arms {
+        control: mean(&|arms| arms.control),
+        variances: [0, 1].map(|k| mean(&|arms| arms.variances[k])),
+        allowance: mean(&|arms| arms.allowance),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use approx::assert_relative_eq;
@@ -216,7 +239,7 @@ mod tests {
             variance,
             degrees: f64::INFINITY,
             name: "cumhaz.1@2".into(),
-            loadings: Vec::new(),
+            ..Reading::default()
         };
         pairs.iter().map(reading).collect()
     }

@@ -10,10 +10,9 @@ use super::{
     model::delta_by_stratum,
     sieve::{climb, cox_step},
     subjects::{Columns, Subjects, product, standardised},
-    weighted::WeightedCox,
 };
 use crate::{
-    FitError, Frame, Status,
+    FitError, Frame,
     numerics::{
         linalg::{Vector, cholesky},
         newton::Stop,
@@ -24,10 +23,6 @@ use crate::{
 
 /// Gives, by stratum and then by subject, the probabilities under newly drawn parameters.
 pub struct Imputer<'a>(Box<dyn FnMut(&mut Stream) -> Columns + 'a>);
-
-fn unsettled() -> FitError {
-    FitError::Data("the imputation model did not settle".into())
-}
 
 impl<'a> Imputer<'a> {
     /// From the likelihood's own probabilities (Bartlett and others, 2015).
@@ -42,15 +37,9 @@ impl<'a> Imputer<'a> {
             ..Sieve::default()
         };
         let mut mixture = sieve.likelihood(subjects, bins, data)?;
-        let optimum = climb(&mut mixture, &mut |_| {});
-        let cox = WeightedCox::new(subjects, &mixture.posterior, &[])?;
-        let (status, message) = cox.verdict(mixture.verdict(&optimum));
-        if status != Status::Converged {
-            return Err(FitError::Data(format!(
-                "in the imputation model, {message}"
-            )));
-        }
-        let centre = cox_step(&mixture, &optimum, &cox).ok_or_else(unsettled)?.at;
+        let optimum = climb(&mut mixture, sieve.smooths(subjects), &mut |_| {});
+        let fault = |(_, message)| FitError::Data(format!("in the imputation model, {message}"));
+        let centre = cox_step(&mixture, &optimum).map_err(fault)?.at;
         Ok(Self(Box::new(move |stream| {
             mixture.draw_posterior(&centre, &optimum, stream);
             mixture.posterior.clone()
@@ -71,6 +60,7 @@ impl<'a> Imputer<'a> {
         columns.extend(interacting.map(|column| standardised(&product(column, &hazard))));
         let fit = with_prior(&columns, &counts).fit(None);
         let root = cholesky(&fit.covariance).filter(|_| fit.stop == Stop::Converged);
+        let unsettled = || FitError::Data("the imputation model did not settle".into());
         let root = root.ok_or_else(unsettled)?.l();
         let mut mean = Vector::from(fit.coefficients);
         for (k, shift) in delta[1..].iter().enumerate() {

@@ -37,7 +37,7 @@ pub struct Ipw {
     pub observed_model: Option<Terms>,
 }
 
-method!(Ipw, revision = 2);
+method!(Ipw, revision = 3);
 
 impl Estimator for Ipw {
     const KEEPS_UNOBSERVED: bool = false;

@@ -1,7 +1,7 @@
 //! Multinomial logistic regression, for stratum membership and for being observed.
 
 use super::{
-    block::{Softmax, ZEROS, blocks, load_all, update},
+    block::{BLOCK, Softmax, ZEROS, blocks, load_all, update},
     subjects::{Columns, Subjects, combination},
 };
 use crate::numerics::{
@@ -9,7 +9,10 @@ use crate::numerics::{
     linalg::{Matrix, Vector, inverse},
     newton::{Newton, Objective, Stop},
 };
-use crate::verdict::{Verdict, of_stop};
+use crate::{
+    risk_sets::add_cross_products,
+    verdict::{Verdict, of_stop},
+};
 
 /// Keeps the model of being observed finite where a group is always observed, as cases often are,
 /// and moves its other probabilities by about a millionth.
@@ -167,6 +170,9 @@ impl Objective for Logit<'_> {
         let (classes, terms) = (self.counts.len(), self.columns.len());
         let (mut softmax, mut columns, mut counts) = (Softmax::new(classes), vec![], vec![]);
         let (mut weight, mut weighted) = (ZEROS, ZEROS);
+        // Each class's probability times each column, and their cross-products.
+        let mut spread = vec![vec![0.0; BLOCK]; if classes > 2 { at.len() } else { 0 }];
+        let mut between = Matrix::zeros(spread.len(), spread.len());
         let mut loglik = -0.5 * self.ridge * dot(at, at);
         for rows in blocks(self.columns[0].len()) {
             load_all(&mut columns, self.columns, &rows);
@@ -185,18 +191,24 @@ impl Objective for Logit<'_> {
                 for (a, column) in columns.iter().enumerate() {
                     gradient[(k - 1) * terms + a] += dot(&weight, column);
                 }
-                for l in 1..=k {
-                    let (same, other) = (f64::from(k == l), &softmax.probabilities[l]);
-                    update(&mut weight, |i, _| total[i] * own[i] * (same - other[i]));
-                    for (a, left) in columns.iter().enumerate() {
-                        update(&mut weighted, |i, _| weight[i] * left[i]);
-                        let reach = if k == l { a + 1 } else { terms };
-                        for (b, right) in columns[..reach].iter().enumerate() {
-                            let entry = ((k - 1) * terms + a, (l - 1) * terms + b);
-                            information[entry] += dot(&weighted, right);
-                        }
+                update(&mut weight, |i, _| total[i] * own[i] * (1.0 - own[i]));
+                let first = (k - 1) * terms;
+                for (a, left) in columns.iter().enumerate() {
+                    update(&mut weighted, |i, _| weight[i] * left[i]);
+                    for (b, right) in columns[..=a].iter().enumerate() {
+                        information[(first + a, first + b)] += dot(&weighted, right);
+                    }
+                    if let Some(spread) = spread.get_mut(first + a) {
+                        update(&mut weighted, |i, _| own[i] * left[i]);
+                        spread.copy_from_slice(&weighted);
                     }
                 }
+            }
+            add_cross_products(-1.0, &total, &spread, &mut between);
+        }
+        for row in 0..spread.len() {
+            for column in 0..row - row % terms {
+                information[(row, column)] += between[(row, column)];
             }
         }
         for (index, coefficient) in at.iter().enumerate() {

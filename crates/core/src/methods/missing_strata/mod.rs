@@ -23,6 +23,7 @@ mod sandwich;
 mod sieve;
 mod subjects;
 mod weighted;
+mod weighted_score;
 mod worker;
 
 pub use imputation::{Imputation, ImputationModel};

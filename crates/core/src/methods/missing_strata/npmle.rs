@@ -10,7 +10,6 @@ use super::{
     sandwich::Sandwich,
     sieve,
     subjects::Subjects,
-    weighted::WeightedCox,
     worker::{Estimator, method},
 };
 use crate::{
@@ -66,7 +65,7 @@ pub enum NpmleEm {
     Plain,
 }
 
-method!(Npmle, revision = 2);
+method!(Npmle, revision = 3);
 
 impl Estimator for Npmle {
     fn estimate(&self, subjects: &Subjects, task: &mut Task<'_>) -> Result<Fit, FitError> {
@@ -75,7 +74,7 @@ impl Estimator for Npmle {
         if self.start == NpmleStart::Sieve && subjects.unobserved > 0 {
             let bins = sieve::bins(subjects, None);
             let mut pilot = Mixture::new(subjects, &bins, None, None)?;
-            if sieve::climb(&mut pilot, &mut |_| {}).stop == Stop::Converged {
+            if sieve::climb(&mut pilot, false, &mut |_| {}).stop == Stop::Converged {
                 mixture.take_start_from(pilot);
             }
         }
@@ -96,11 +95,7 @@ impl Estimator for Npmle {
             mixture.drop_vanishing_cells();
             mixture.maximise(TOLERANCE, watch)
         };
-        let mut sandwich = None;
-        if subjects.sample.clusters.is_named() {
-            let mut cox = WeightedCox::new(subjects, &mixture.posterior, &[])?;
-            sandwich = Some(Sandwich::new(subjects, &mut cox, self.inference));
-        }
+        let sandwich = Sandwich::of_clusters(subjects, &mixture.posterior, self.inference)?;
         let fitted = mixture.fitted();
         let readings = fitted.read(task, &mut |sum| {
             mixture.spread(&optimum, None, sandwich.as_ref(), sum)

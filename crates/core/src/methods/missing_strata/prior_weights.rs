@@ -32,7 +32,7 @@ pub struct PriorWeights {
     pub inference: Inference,
 }
 
-method!(PriorWeights, revision = 2);
+method!(PriorWeights, revision = 3);
 
 impl Estimator for PriorWeights {
     fn estimate(&self, subjects: &Subjects, task: &mut Task<'_>) -> Result<Fit, FitError> {

@@ -7,8 +7,10 @@ use super::{
     subjects::{Columns, Subjects},
 };
 use crate::{
-    Fit, Name, Parameter, Task,
-    estimands::{CurveShape, FittedCurves, FittedFrailty, Gradient, Standardisation},
+    Name, Parameter, Task,
+    estimands::{
+        CurveShape, FittedCurves, FittedFrailty, Gradient, Shape, Standardisation, Standardised,
+    },
     numerics::{lanes::dot, linalg::Matrix},
     sample::Covariates,
 };
@@ -54,7 +56,7 @@ impl Spread {
 pub type Spreads<'a> = &'a mut dyn FnMut(&[f64]) -> Spread;
 
 /// One reported quantity, in the data's units; a cumulative hazard is logged.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Reading {
     pub name: Name,
     pub value: f64,
@@ -62,6 +64,9 @@ pub struct Reading {
     pub degrees: f64,
     /// Those of its [`Spread`], kept only for β.
     pub loadings: Vec<f64>,
+    /// Those of a [`Standardised`] estimand.
+    pub shape: Shape,
+    pub remark: String,
 }
 
 impl Reading {
@@ -71,7 +76,7 @@ impl Reading {
             value,
             variance: dot(&spread.loadings, &spread.loadings),
             degrees: spread.degrees,
-            loadings: Vec::new(),
+            ..Self::default()
         }
     }
 }
@@ -217,19 +222,17 @@ impl StrataFit<'_> {
             priors,
             spreads,
         };
-        let mut fit = Fit {
-            details: Some(Box::default()),
-            ..Fit::default()
-        };
-        standardisation.add_estimates(&mut curves, task, &mut fit);
-        let reading = |estimate: &crate::Estimate| Reading {
-            name: estimate.name.clone(),
-            value: estimate.estimate,
-            variance: estimate.se * estimate.se,
-            degrees: (fit.degrees_of_freedom(&estimate.name)).unwrap_or(f64::INFINITY),
+        let reading = |found: Standardised<'_>| Reading {
+            name: found.name.clone(),
+            value: found.value,
+            variance: found.variance,
+            degrees: found.degrees,
             loadings: Vec::new(),
+            shape: found.shape,
+            remark: found.remark,
         };
-        fit.estimates.iter().map(reading).collect()
+        let found = standardisation.estimates(&mut curves, task);
+        found.into_iter().map(reading).collect()
     }
 
     /// By subject: its expected events, when its risk is multiplied by `risks`.

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     Column, ColumnKind, Estimate, EstimateCovariance, Fit, Frame, Model, Name, Parameter, Status,
-    Task, estimands,
+    Task,
+    estimands::{self, Shape},
     numerics::{lanes::dot, linalg::Matrix},
     risk_sets::cumulative_hazard_table,
     sample::{Grouping, parameter_names},
@@ -43,7 +44,8 @@ impl StrataFit<'_> {
         let (subjects, (mut status, message)) = (self.subjects, verdict);
         let mut notes = Vec::from_iter(Some(message).filter(|message| !message.is_empty()));
         for reading in &mut readings {
-            let has_error = reading.value.is_finite() && reading.variance.is_normal();
+            let is_sure = matches!(reading.shape, Shape::EventFree(_));
+            let has_error = reading.value.is_finite() && (reading.variance.is_normal() || is_sure);
             if status != Status::Converged || !has_error {
                 reading.variance = f64::NAN;
             }
@@ -56,6 +58,8 @@ impl StrataFit<'_> {
         }
         notes.extend(subjects.warnings());
         notes.extend(separation(&readings));
+        let remarks = readings.iter().map(|reading| reading.remark.clone());
+        notes.extend(remarks.filter(|remark| !remark.is_empty()));
         let last = subjects.time[subjects.len() - 1];
         if let Some(time) = task.model.cumhaz_times.iter().find(|&&time| time > last) {
             notes.push(format!(
@@ -104,7 +108,7 @@ impl StrataFit<'_> {
                 task.student_on_log_scale(name.clone(), value, se, degrees)
             }
             Parameter::Marginal(estimand) => {
-                estimands::interval(task, name, estimand, value, se, degrees)
+                estimands::interval(task, (name, estimand), [value, se, degrees], reading.shape)
             }
             _ => task.student(name.clone(), value, se, degrees),
         }

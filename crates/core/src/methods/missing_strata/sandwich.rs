@@ -1,8 +1,13 @@
 //! Variances from each subject's influence, summed by cluster where the formula has clusters.
 
-use super::{positions::Positions, readings::Spread, subjects::Subjects, weighted::WeightedCox};
+use super::{
+    positions::Positions,
+    readings::Spread,
+    subjects::{Columns, Subjects},
+    weighted::WeightedCox,
+};
 use crate::{
-    Inference,
+    FitError, Inference,
     numerics::lanes::dot,
     risk_sets::{Correction, Leverage},
 };
@@ -30,6 +35,17 @@ impl Sandwich {
             count,
             inference,
         }
+    }
+
+    /// That of a likelihood with this `posterior`, if the formula has clusters.
+    pub fn of_clusters(
+        subjects: &Subjects,
+        posterior: &Columns,
+        inference: Inference,
+    ) -> Result<Option<Self>, FitError> {
+        let is_clustered = subjects.sample.clusters.is_named();
+        let cox = is_clustered.then(|| WeightedCox::new(subjects, posterior));
+        Ok((cox.transpose()?).map(|mut cox| Self::new(subjects, &mut cox, inference)))
     }
 
     /// The spread of the sum of the parameters `at` with these `weights`, which each subject moves

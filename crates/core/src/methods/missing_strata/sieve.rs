@@ -14,7 +14,6 @@ use super::{
     readings::StrataFit,
     sandwich::Sandwich,
     subjects::Subjects,
-    weighted::WeightedCox,
     worker::{Estimator, SUPPORTED_BY_ALL, method},
 };
 use crate::{
@@ -23,13 +22,14 @@ use crate::{
         linalg::{Matrix, cholesky},
         newton::Stop,
     },
+    verdict::Verdict,
 };
 
 const MOST_BINS: usize = 10_000;
 /// Times the cube root of the events of two strata. Fewer bins miss a hazard's shape, and many more
 /// bring the NPMLE's bias.
 const BINS_PER_CUBE_ROOT: f64 = 1.5;
-/// EM steps bring the start near enough for Newton's method.
+/// EM steps bring the start near enough for Newton's method. Under the prior, one does.
 const EM_STEPS: usize = 3;
 /// The last step, in standard errors.
 const TOLERANCE: f64 = 1e-3;
@@ -65,7 +65,8 @@ pub struct Sieve {
     pub ties: Ties,
     /// With clusters in the formula: whether to allow for their being few.
     pub inference: Inference,
-    /// The number of bins, or fewer where times are tied. By default it follows the events.
+    /// The number of bins, or fewer where times are tied. By default it follows the events, and
+    /// a weak prior keeps the strata's hazards from differing by chance. A given number has no prior.
     pub bins: Option<usize>,
     /// One row per true stratum, in sorted order, with the probability of recording each stratum.
     /// By default every record is right.
@@ -77,7 +78,7 @@ pub struct Sieve {
     pub observed_model: Option<Terms>,
 }
 
-method!(Sieve, revision = 2);
+method!(Sieve, revision = 3);
 
 impl Estimator for Sieve {
     const SUPPORTS: Supports = Supports {
@@ -108,17 +109,13 @@ impl Estimator for Sieve {
     fn estimate(&self, subjects: &Subjects, task: &mut Task<'_>) -> Result<Fit, FitError> {
         let grid = bins(subjects, self.bins);
         let mut mixture = self.likelihood(subjects, &grid, task.data)?;
-        let optimum = climb(&mut mixture, &mut tracer(task));
+        let optimum = climb(&mut mixture, self.smooths(subjects), &mut tracer(task));
         if !task.model.formula.random.is_empty() && optimum.stop == Stop::Converged {
             return clustered::fit(subjects, mixture, self.inference, task);
         }
-        let mut cox = WeightedCox::new(subjects, &mixture.posterior, &[])?;
-        let verdict = cox.verdict(mixture.verdict(&optimum));
-        let step = (verdict.0 == Status::Converged)
-            .then(|| cox_step(&mixture, &optimum, &cox))
-            .flatten();
-        let is_clustered = subjects.sample.clusters.is_named();
-        let sandwich = is_clustered.then(|| Sandwich::new(subjects, &mut cox, self.inference));
+        let step = cox_step(&mixture, &optimum);
+        let (verdict, step) = (step.as_ref().err().cloned().unwrap_or_default(), step.ok());
+        let sandwich = Sandwich::of_clusters(subjects, &mixture.posterior, self.inference)?;
         let fitted = StrataFit {
             at: step.as_ref().map_or(&mixture.at, |step| &step.at),
             ..mixture.fitted()
@@ -142,6 +139,11 @@ impl Estimator for Sieve {
 }
 
 impl Sieve {
+    /// Whether the strata's differences get their prior.
+    pub(super) fn smooths(&self, subjects: &Subjects) -> bool {
+        self.bins.is_none() && (subjects.unobserved > 0 || self.confusion.is_some())
+    }
+
     pub(super) fn likelihood<'a>(
         &self,
         subjects: &'a Subjects,
@@ -163,22 +165,30 @@ impl Sieve {
     }
 }
 
-pub(super) fn cox_step(
-    mixture: &Mixture<'_>,
-    optimum: &Optimum,
-    cox: &WeightedCox,
-) -> Option<CoxStep> {
-    CoxStep::new(mixture.fitted(), &mixture.posterior, cox, |score| {
-        optimum.factor.solved(score)
-    })
+/// The last step, or why there is none.
+pub(super) fn cox_step(mixture: &Mixture<'_>, optimum: &Optimum) -> Result<CoxStep, Verdict> {
+    let solve = |score: &[f64]| optimum.factor.solved(score);
+    match mixture.verdict(optimum) {
+        (Status::Converged, _) => CoxStep::new(mixture, [&mixture.posterior; 2], solve),
+        verdict => Err(verdict),
+    }
 }
 
-/// Maximises the likelihood from β = γ = 0 and the records' own weights.
-pub(super) fn climb(mixture: &mut Mixture<'_>, watch: Watch<'_>) -> Optimum {
-    mixture.start(watch);
+/// Maximises the likelihood, times any prior, from β = γ = 0 and the records' own weights.
+pub(super) fn climb(mixture: &mut Mixture<'_>, smooths: bool, watch: Watch<'_>) -> Optimum {
+    // EM knows no prior, so under one it only makes the start.
+    let unwatched = &mut |_: &Mixture<'_>| {};
+    let (steps, start_watch): (_, Watch<'_>) = match smooths {
+        true => (1, unwatched),
+        false => (EM_STEPS, watch),
+    };
+    mixture.start(start_watch);
     let mut em = Em::new(mixture, Acceleration::Plain);
-    for _ in 0..EM_STEPS {
-        em.step(mixture, watch);
+    for _ in 0..steps {
+        em.step(mixture, start_watch);
+    }
+    if smooths {
+        mixture.smooth();
     }
     mixture.maximise(TOLERANCE, watch)
 }

@@ -1,5 +1,7 @@
 //! A data set in order of time, with the subjects whose stratum is missing kept in.
 
+use std::ops::Range;
+
 use crate::{
     FitError, Frame, Task, Terms, Ties,
     numerics::{lanes, sort::Sorter},
@@ -23,6 +25,8 @@ pub struct Subjects {
     pub order: Vec<u32>,
     pub time: Vec<f64>,
     pub event: Vec<f64>,
+    /// The runs of subjects who leave at one time.
+    pub tied_runs: Vec<Range<usize>>,
     /// By subject: its recorded stratum, or [`Grouping::MISSING`].
     pub recorded: Vec<u32>,
     /// X, in standard units.
@@ -72,6 +76,13 @@ impl Subjects {
         sort_into(&self.order, &sample.time, &mut self.time);
         sort_into(&self.order, &sample.status, &mut self.event);
         sort_into(&self.order, &sample.strata.codes, &mut self.recorded);
+        self.tied_runs.clear();
+        for (before, _) in (self.time.windows(2).enumerate()).filter(|(_, two)| two[0] == two[1]) {
+            match self.tied_runs.last_mut() {
+                Some(run) if run.end == before + 1 => run.end += 1,
+                _ => self.tied_runs.push(before..before + 2),
+            }
+        }
         let ones = [vec![1.0; sample.len()]];
         let membership = ones.iter().chain(self.membership_terms.columns());
         self.membership = membership.map(|column| self.sorted(column)).collect();
@@ -121,17 +132,9 @@ impl Subjects {
     /// outlives on average: (d + 1) / 2d among d events, which is the mean of Efron's shares. An
     /// event of unknown stratum counts as an equal part in each.
     pub fn tied_events(&self) -> Vec<(usize, f64)> {
-        let (mut tied, mut first, strata) = (Vec::new(), 0, self.labels.len());
-        for run in self
-            .time
-            .chunk_by(|a, b| a == b)
-            .filter(|_| self.ties == Ties::Efron)
-        {
-            let events = (first..first + run.len()).filter(|&i| self.event[i] == 1.0);
-            first += run.len();
-            if run.len() == 1 {
-                continue;
-            }
+        let (mut tied, strata) = (Vec::new(), self.labels.len());
+        for run in self.tied_runs.iter().filter(|_| self.ties == Ties::Efron) {
+            let events = run.clone().filter(|&i| self.event[i] == 1.0);
             let code = |i: usize| (self.recorded[i] as usize).min(strata);
             let mut counts = vec![0.0; strata + 1];
             events.clone().for_each(|i| counts[code(i)] += 1.0);

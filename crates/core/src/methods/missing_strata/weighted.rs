@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Lighter rows are left out. Efron's rule would count them as whole events.
-const LIGHTEST: f64 = 1e-8;
+pub const LIGHTEST: f64 = 1e-8;
 
 /// The partial likelihood at its maximum, with a row for each subject in each of its strata.
 pub struct WeightedCox {
@@ -31,12 +31,8 @@ pub struct WeightedCox {
 }
 
 impl WeightedCox {
-    /// `weights` is by stratum, then by subject, and so is `log_frailties` unless it is empty.
-    pub fn new(
-        subjects: &Subjects,
-        weights: &Columns,
-        log_frailties: &[Vec<f64>],
-    ) -> Result<Self, FitError> {
+    /// `weights` is by stratum, then by subject.
+    pub fn new(subjects: &Subjects, weights: &Columns) -> Result<Self, FitError> {
         // Without a branch, because strata come at random.
         let (mut rows, mut count) = (vec![(0, 0); weights.len() * subjects.len()], 0);
         for (k, weights) in weights.iter().enumerate() {
@@ -62,12 +58,8 @@ impl WeightedCox {
         let columns: Columns = subjects.covariates.iter().map(|x| expand(x)).collect();
         let mut likelihood = PartialLikelihood::default();
         likelihood.load(follow_up, &columns, Some(&row_weights), subjects.ties);
-        if !(subjects.offset.is_empty() && log_frailties.is_empty()) {
-            let offset = |&(k, i): &(usize, usize)| {
-                subjects.offset.get(i).unwrap_or(&0.0)
-                    + log_frailties.get(k).map_or(0.0, |logs| logs[i])
-            };
-            likelihood.load_offset(&rows.iter().map(offset).collect::<Vec<_>>());
+        if !subjects.offset.is_empty() {
+            likelihood.load_offset(&expand(&subjects.offset));
         }
         let names = &subjects.sample.fixed.names;
         let mut solution = likelihood.maximise_to_limit(names, |_, _, _| {});
@@ -145,7 +137,7 @@ impl<'a> WeightedFit<'a> {
         membership: &'a LogitFit,
     ) -> Result<Self, FitError> {
         let positions = Positions::new(subjects, grid);
-        let cox = WeightedCox::new(subjects, weights, &[])?;
+        let cox = WeightedCox::new(subjects, weights)?;
         let solution = &cox.solution;
         let risks = subjects.risks(&solution.coefficients);
         let risks: Columns = weights

@@ -74,7 +74,7 @@ impl<E: Estimator> StrataWorker<E> {
                 self.subjects.indicator(Grouping::MISSING),
             ]);
         }
-        WeightedCox::new(&self.subjects, &weights, &[])
+        WeightedCox::new(&self.subjects, &weights)
             .ok()?
             .solution
             .limit

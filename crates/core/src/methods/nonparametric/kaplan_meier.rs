@@ -3,11 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arms::{Arms, Tally, arm_of, product_limit};
+use super::{
+    arms::{Arms, Tally, arm_of, product_limit},
+    curve_summary::{Summary, bound},
+};
 use crate::{
-    Column, CurveSummary, Estimand, Estimate, Fit, FitError, Formula, Frame, Method, Model,
-    Parameter, Supports, Task, Terms, Worker,
-    estimands::interval,
+    Column, CurveSummary, Estimand, Estimate, Fit, FitError, Formula, Frame, Inference, Method,
+    Model, Name, Parameter, Supports, Task, Terms, Worker,
+    estimands::{Bounded, check_follow_up, unseen_fall},
     formula::Expression,
     risk_sets::{breslow_jumps, cumulative_hazard_table},
     sample::{Contrast, column},
@@ -16,8 +19,8 @@ use crate::{
 
 /// The estimands, from Kaplan and Meier's curve of each arm, or of all the rows.
 ///
-/// A curve stays flat after its last time. Variances are Greenwood's, or with weights that are not
-/// all whole numbers the infinitesimal jackknife's, as in `survfit`.
+/// Variances are Greenwood's, or with weights that are not all whole numbers the
+/// infinitesimal jackknife's, as in `survfit`.
 ///
 /// ```
 /// use survmc_core::{Column, Fitting, Frame, methods::nonparametric::KaplanMeier};
@@ -40,9 +43,16 @@ pub struct KaplanMeier {
     /// A column of case weights.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weights: Option<Expression>,
+    /// Whether intervals and tests allow for few events and small arms, or are Wald's, as in survRM2.
+    #[serde(skip_serializing_if = "Inference::is_default")]
+    pub inference: Inference,
 }
 
 impl Method for KaplanMeier {
+    fn revision(&self) -> u32 {
+        2
+    }
+
     fn supports(&self) -> Supports {
         Supports {
             strata: false,
@@ -66,12 +76,16 @@ impl Method for KaplanMeier {
     }
 
     fn worker(&self) -> Result<Box<dyn Worker>, FitError> {
-        Ok(Box::<KaplanMeierWorker>::default())
+        Ok(Box::new(KaplanMeierWorker {
+            inference: self.inference,
+            ..KaplanMeierWorker::default()
+        }))
     }
 }
 
 #[derive(Default)]
 struct KaplanMeierWorker {
+    inference: Inference,
     arms: Arms,
     /// By row: its case weight; empty if there are none.
     case_weights: Vec<f64>,
@@ -82,14 +96,6 @@ struct KaplanMeierWorker {
     survival: Vec<f64>,
     /// By event time: a(t) / (n(t) − d(t)), how fast the summary falls with the events there.
     falls: Vec<f64>,
-}
-
-/// One curve's share of an estimand.
-struct Summary {
-    value: f64,
-    variance: f64,
-    /// Whether the curve was above 0 where its follow-up ended, before the estimand's time.
-    is_carried_flat: bool,
 }
 
 impl Worker for KaplanMeierWorker {
@@ -111,41 +117,59 @@ impl Worker for KaplanMeierWorker {
                 continue;
             };
             let arms = match estimand.contrast.map(|text| self.contrasted(text, task)) {
-                None => vec![(None, 1.0)],
-                Some(Ok(Some([control, other]))) => vec![(Some(control), -1.0), (Some(other), 1.0)],
-                Some(Ok(None)) => continue,
-                Some(Err(FitError::Data(fault))) => {
-                    let separator = if fit.message.is_empty() { "" } else { "; " };
-                    fit.message += &format!("{separator}there is no `{name}`: {fault}");
-                    fit.estimates.push(Estimate::point(name.clone(), f64::NAN));
-                    continue;
+                None => Ok(vec![(None, 1.0)]),
+                Some(Ok(Some([control, other]))) => {
+                    Ok(vec![(Some(control), -1.0), (Some(other), 1.0)])
                 }
+                Some(Ok(None)) => continue,
+                Some(Err(FitError::Data(cause))) => Err(cause),
                 Some(Err(fault)) => return Err(fault),
             };
-            let (mut value, mut variance) = (0.0, 0.0);
-            for (arm, sign) in arms {
-                let summary = self.summarise(arm, estimand);
-                value += sign * summary.value;
-                variance += summary.variance;
-                is_carried_flat |= summary.is_carried_flat;
-            }
-            let se = variance.sqrt();
-            fit.estimates
-                .push(interval(task, name, estimand, value, se, f64::INFINITY));
+            let estimate = arms.and_then(|arms| {
+                let parts =
+                    Vec::from_iter(arms.into_iter().map(|arm| self.summarise(arm, estimand)));
+                is_carried_flat |= parts.iter().any(|part| part.unseen_fall.is_some());
+                self.estimate(task, name, &parts)
+            });
+            let estimate = estimate.unwrap_or_else(|cause| {
+                fit.remark(&format!("there is no `{name}`: {cause}"));
+                Estimate::point(name.clone(), f64::NAN)
+            });
+            fit.estimates.push(estimate);
         }
         if !fit.message.is_empty() && fit.estimates.iter().all(|at| at.estimate.is_nan()) {
             return Err(FitError::Data(fit.message));
         }
         fit.diagnostics
             .push(("carried_flat".into(), f64::from(is_carried_flat)));
-        if let Some(details) = fit.details.as_mut().filter(|_| is_carried_flat) {
-            details.notes.push("An estimand's time is beyond a curve's follow-up, so that curve was carried on flat.".into());
-        }
         Ok(fit)
     }
 }
 
 impl KaplanMeierWorker {
+    /// The signed sum of `parts`, or why there is none.
+    fn estimate(
+        &self,
+        task: &Task<'_>,
+        name: &Name,
+        parts: &[Summary],
+    ) -> Result<Estimate, String> {
+        let total = |of: fn(&Summary) -> f64| parts.iter().map(of).sum::<f64>();
+        let se = total(|part| part.variance).sqrt();
+        check_follow_up(
+            total(|part| part.unseen_fall.unwrap_or(0.0)) / parts.len() as f64,
+            se,
+        )?;
+        let mut estimate = task.wald(name.clone(), total(|part| part.sign * part.own.value), se);
+        if task.inference(self.inference) == Inference::SmallSample {
+            bound(task, parts, &mut estimate);
+        }
+        if parts.len() == 1 && task.null(name) == 0.0 {
+            estimate.p_value = f64::NAN;
+        }
+        Ok(estimate)
+    }
+
     /// The two arms of a contrast, the control first; `None` if it names no column at hand.
     fn contrasted(&mut self, text: &str, task: &Task<'_>) -> Result<Option<[u32; 2]>, FitError> {
         let (data, has_arm) = (task.data, !task.model.formula.fixed.0.is_empty());
@@ -221,7 +245,7 @@ impl KaplanMeierWorker {
     }
 
     /// Equations (2) and (3).
-    fn summarise(&mut self, arm: Option<u32>, estimand: Estimand<'_>) -> Summary {
+    fn summarise(&mut self, (arm, sign): (Option<u32>, f64), estimand: Estimand<'_>) -> Summary {
         self.trace(arm);
         let (sets, Tally { at_risk, events }) = (&self.arms.sets, &self.tally);
         let passed = sets.times.partition_point(|&time| time <= estimand.time);
@@ -243,14 +267,54 @@ impl KaplanMeierWorker {
         let last_row = self.weights.iter().rposition(|&weight| weight > 0.0);
         let last_time = last_row.map_or(0.0, |row| self.arms.sample.time[sets.order[row] as usize]);
         let is_sampled = self.case_weights.iter().any(|weight| weight.fract() != 0.0);
+        let own = Bounded::new(estimand, if is_area { area + until } else { height });
+        let value = if height == 1.0 { own.top } else { own.value };
+        let own = Bounded { value, ..own };
+        let followed_to = |time: f64| {
+            let (sample, rows) = (&self.arms.sample, sets.order.iter().zip(&self.weights));
+            let has_entered = |row: usize| sample.start.get(row).is_none_or(|&start| start < time);
+            let rows = rows.filter(|(row, _)| {
+                has_entered(**row as usize) && sample.time[**row as usize] >= time
+            });
+            rows.map(|(_, &weight)| {
+                if is_sampled {
+                    f64::from(weight > 0.0)
+                } else {
+                    weight
+                }
+            })
+            .sum::<f64>()
+        };
+        let witnesses = match self.survival.partition_point(|&height| height > 0.0) {
+            _ if height > 0.0 && own.is_inside() => 0.0,
+            _ if height > 0.0 => {
+                followed_to(estimand.time.min(last_time)) * (last_time / estimand.time).min(1.0)
+            }
+            0 => followed_to(sets.times[0]),
+            end => followed_to(sets.times[end]) / self.survival[end - 1],
+        };
+        let fall = || {
+            let (multiples, weights) = unseen_fall(estimand, last_time);
+            // A curve that few subjects took to 0 might as well have stopped half a subject above.
+            let start = if height > 0.0 {
+                height
+            } else {
+                0.5 / witnesses.max(1.0)
+            };
+            let terms = multiples.iter().zip(weights).skip(1);
+            let term = |(&power, weight): (&f64, f64)| weight * (libm::pow(start, power) - height);
+            terms.map(term).sum::<f64>().abs()
+        };
         Summary {
-            value: if is_area { area + until } else { height },
+            sign,
+            own,
             variance: if is_sampled {
                 self.jackknife_variance()
             } else {
                 variance
             },
-            is_carried_flat: height > 0.0 && last_time < estimand.time,
+            witnesses,
+            unseen_fall: (own.value > 0.0 && last_time < estimand.time).then(fall),
         }
     }
 

@@ -3,6 +3,7 @@
 //! `docs/methods/nonparametric.md` has the numbered equations.
 
 mod arms;
+mod curve_summary;
 mod kaplan_meier;
 mod logrank;
 mod normal_maximum;

@@ -12,8 +12,9 @@ use crate::{
         grid::{Grid, add_later_levels},
         logit::SELECTION_RIDGE,
         positions::Positions,
+        subjects::Columns,
     },
-    numerics::{lanes::dot, linalg::Matrix},
+    numerics::lanes::dot,
 };
 
 /// In the order of the local variables.
@@ -112,15 +113,15 @@ impl<'a> Sums<'a> {
         }
     }
 
-    /// Adds the scores of the block last added to the column of each subject's cluster, those of
-    /// the levels apart.
+    /// Adds the scores of the block last added, by parameter and then by cluster, those of the
+    /// levels apart.
     pub fn add_by_cluster(
         &self,
         terms: &BlockTerms,
         grid: &Grid,
         rows: &Range<usize>,
         clusters: &[u32],
-        [scores, level_scores]: [&mut Matrix; 2],
+        [scores, level_scores]: [&mut Columns; 2],
     ) {
         for (c, &channel) in self.channels.iter().enumerate() {
             let score = self.whole_score(c, terms);
@@ -129,11 +130,11 @@ impl<'a> Sums<'a> {
                 let cluster = clusters[row] as usize;
                 let cell = |k| self.positions.cell(grid.step[row] as usize, k);
                 match channel {
-                    Channel::Level(k) => level_scores[(cell(k), cluster)] += score[i],
-                    Channel::Cell(k) => scores[(cell(k), cluster)] += score[i],
+                    Channel::Level(k) => level_scores[cell(k)][cluster] += score[i],
+                    Channel::Cell(k) => scores[cell(k)][cluster] += score[i],
                     _ => {
                         for (index, column) in (first..).zip(columns) {
-                            scores[(index, cluster)] += score[i] * column[i];
+                            scores[index][cluster] += score[i] * column[i];
                         }
                     }
                 }

@@ -17,6 +17,9 @@ const FLAT: f64 = 1e-8;
 /// arbitrary where the covariates separate the strata.
 pub const PRIOR_PRECISION: f64 = 0.01;
 
+/// Steps that are copied together from their layout by entry, in which each read would miss the cache.
+const TILE: usize = 16;
+
 /// A fit holds about two and a half times this many numbers: 2.5 GB.
 const MOST_ENTRIES: usize = 125_000_000;
 
@@ -40,6 +43,8 @@ pub struct Information {
     coefficients: Vec<f64>,
     /// For each step, its levels and cells by all local variables.
     steps: Vec<f64>,
+    /// Cells by cells: what a prior adds. It ties every step to every other.
+    pub coupling: Option<Matrix>,
 }
 
 impl Information {
@@ -58,7 +63,7 @@ impl Information {
     }
 
     pub fn reset(&mut self, positions: Positions) {
-        self.positions = positions;
+        (self.positions, self.coupling) = (positions, None);
         self.coefficients.clear();
         self.coefficients
             .resize(positions.coefficients().pow(2), 0.0);
@@ -118,7 +123,7 @@ impl Information {
 /// One eliminated parameter.
 struct Pivot {
     parameter: usize,
-    /// The step of a cell; none for a coefficient.
+    /// The step of a cell; none for a coefficient, or where the cells are coupled.
     step: Option<usize>,
     /// Its place among the local variables, and so the length of its row.
     local: usize,
@@ -132,6 +137,8 @@ struct Pivot {
 #[derive(Default)]
 pub struct Factor {
     positions: Positions,
+    /// The number of variables in the form being eliminated.
+    size: usize,
     /// In order of elimination: last step first, coefficients last.
     pivots: Vec<Pivot>,
     rows: Vec<f64>,
@@ -149,22 +156,63 @@ impl Factor {
         ridge: impl Fn(usize) -> f64,
     ) {
         let positions = information.positions;
-        let (fixed, strata, size) = (
-            positions.coefficients(),
-            positions.strata,
-            positions.locals(),
-        );
         self.positions = positions;
         self.pivots.clear();
         self.rows.clear();
-        self.indefinite = None;
+        let fixed = positions.coefficients();
+        let (mut form, rest);
+        if let Some(coupling) = &information.coupling {
+            let mut dense = information.dense();
+            let mut cells = dense.view_mut((fixed, fixed), coupling.shape());
+            cells += coupling;
+            (self.size, rest, form) = (dense.nrows(), dense.nrows(), dense.data.into());
+        } else {
+            (self.size, rest) = (positions.locals(), fixed);
+            form = vec![0.0; self.size * self.size];
+            self.indefinite = self.eliminate_steps(&mut form, information, roles, &ridge);
+            if self.indefinite.is_some() {
+                return;
+            }
+        }
+        self.indefinite = (0..rest).rev().find(|&index| {
+            let separation = SEPARATION_RIDGE * f64::from(positions.gammas().contains(&index));
+            let value = form[index * self.size + index] + ridge(index) + separation;
+            let diagonal = information.coefficients.get(index * fixed + index);
+            let is_singular = value < SINGULAR * diagonal.map_or(FLAT, |at| at.abs().max(FLAT));
+            if !is_singular {
+                self.eliminate(&mut form, index, None, index, value, None);
+            }
+            is_singular
+        });
+    }
 
-        let mut form = vec![0.0; size * size];
+    /// Leaves in `form` what remains of the coefficients' information, unless it returns a cell
+    /// whose pivot is negative.
+    fn eliminate_steps(
+        &mut self,
+        form: &mut [f64],
+        information: &Information,
+        roles: &[Role],
+        ridge: impl Fn(usize) -> f64,
+    ) -> Option<usize> {
+        let (positions, size) = (self.positions, self.size);
+        let (fixed, strata) = (positions.coefficients(), positions.strata);
         for (row, entries) in information.coefficients.chunks(fixed.max(1)).enumerate() {
             form[row * size..][..fixed].copy_from_slice(entries);
         }
+        let mut tile = vec![[0.0; TILE]; 2 * strata * size];
         for step in (0..positions.steps).rev() {
-            let local = |row, column| information.steps[information.start_of(row, column) + step];
+            if step % TILE == TILE - 1 || step + 1 == positions.steps {
+                let steps = step - step % TILE..step + 1;
+                for (row, entries) in (fixed..).zip(tile.chunks_mut(size)) {
+                    for (column, entries) in entries[..=row].iter_mut().enumerate() {
+                        let all = &information.steps[information.start_of(row, column)..];
+                        entries[..steps.len()].copy_from_slice(&all[steps.clone()]);
+                    }
+                }
+            }
+            let local =
+                |row: usize, column: usize| tile[(row - fixed) * size + column][step % TILE];
             let role = |k| roles[positions.cell(step, k)];
             let present = || (0..strata).filter(|&k| role(k) != Role::Held);
             for k in present() {
@@ -193,29 +241,12 @@ impl Factor {
                     _ => None,
                 };
                 if pinned.is_none() && value < -FLAT {
-                    self.indefinite = Some(parameter);
-                    return;
+                    return Some(parameter);
                 }
-                self.eliminate(
-                    &mut form,
-                    parameter,
-                    Some(step),
-                    cell,
-                    value.max(FLAT),
-                    pinned,
-                );
+                self.eliminate(form, parameter, Some(step), cell, value.max(FLAT), pinned);
             }
         }
-        for index in (0..fixed).rev() {
-            let separation = SEPARATION_RIDGE * f64::from(positions.gammas().contains(&index));
-            let value = form[index * size + index] + ridge(index) + separation;
-            let diagonal = information.coefficients[index * fixed + index];
-            if value < SINGULAR * diagonal.abs().max(FLAT) {
-                self.indefinite = Some(index);
-                return;
-            }
-            self.eliminate(&mut form, index, None, index, value, None);
-        }
+        None
     }
 
     fn eliminate(
@@ -227,7 +258,7 @@ impl Factor {
         value: f64,
         pinned: Option<f64>,
     ) {
-        let size = self.positions.locals();
+        let size = self.size;
         let (above, row) = form.split_at_mut(local * size);
         let row = &row[..local];
         self.pivots.push(Pivot {
@@ -258,7 +289,7 @@ impl Factor {
     /// Carries `right` through the elimination, giving what is left of it at each pivot.
     fn reduce(&self, right: &[f64]) -> Vec<f64> {
         let (fixed, strata) = (self.positions.coefficients(), self.positions.strata);
-        let mut carried = vec![0.0; self.positions.locals()];
+        let mut carried = vec![0.0; self.size];
         let mut current = None;
         let reduce = |pivot: &Pivot| {
             if pivot.step != current {
@@ -290,7 +321,7 @@ impl Factor {
     fn substitute_back(&self, rests: Vec<f64>) -> Vec<f64> {
         let (fixed, strata) = (self.positions.coefficients(), self.positions.strata);
         let mut solution = vec![0.0; self.positions.parameters()];
-        let mut local = vec![0.0; self.positions.locals()];
+        let mut local = vec![0.0; self.size];
         let mut current = None;
         for (pivot, rest) in self.pivots.iter().zip(rests).rev() {
             if pivot.step != current {

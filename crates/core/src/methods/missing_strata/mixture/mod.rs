@@ -11,6 +11,7 @@ mod information;
 mod newton;
 mod outcome;
 mod shared_frailty;
+mod smoothing;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +22,7 @@ pub use information::PRIOR_PRECISION;
 pub use newton::Optimum;
 pub use outcome::tracer;
 pub use shared_frailty::SharedFrailty;
+pub use smoothing::Smoothing;
 
 use super::{
     block::blocks,
@@ -34,6 +36,9 @@ use crate::{
     numerics::{lanes::dot, newton::is_no_lower},
     risk_sets::breslow_jumps,
 };
+
+/// Under the prior, a cell starts as if it had this many more events, at the rate of its step.
+const START_EVENTS: f64 = 0.5;
 
 /// A logistic model of being unobserved in which each stratum adds a known log odds.
 pub struct Selection {
@@ -50,6 +55,7 @@ struct Inputs<'a> {
     selection: Option<Selection>,
     /// By subject: u, a last covariate, at one node of a shared frailty. Otherwise empty.
     effect: Vec<f64>,
+    smoothing: Option<Smoothing>,
 }
 
 /// The likelihood, and a point on the way to its maximum.
@@ -137,6 +143,7 @@ impl<'a> Mixture<'a> {
                 log_evidence: all(&|evidence, _| libm::log(evidence)),
                 selection,
                 effect: Vec::new(),
+                smoothing: None,
             },
             terms: Box::new(BlockTerms::new(positions.strata)),
             gradient: Vec::new(),
@@ -164,6 +171,30 @@ impl<'a> Mixture<'a> {
         self.loglik = self.evaluate(&at, Depth::Posterior);
         self.at = at;
         watch(self);
+    }
+
+    /// Starts afresh, with the likelihood multiplied by the prior, and the cells of each step drawn
+    /// together so that none is 0.
+    pub fn smooth(&mut self) {
+        let Positions { strata, steps, .. } = self.positions;
+        let (events, exposed) = self.cell_totals(&self.at[self.positions.beta()]);
+        let total = |values: &[f64], step: usize| values[step..].iter().step_by(steps).sum::<f64>();
+        for (cell, at) in self.at[self.positions.cells()].iter_mut().enumerate() {
+            let pooled = total(&events, cell % steps) / total(&exposed, cell % steps);
+            *at = (events[cell] + START_EVENTS) / (exposed[cell] + START_EVENTS / pooled);
+        }
+        self.iterations = 0;
+        self.inputs.smoothing = Some(Smoothing::new(self.inputs.grid, strata));
+    }
+
+    pub fn smoothing(&self) -> Option<&Smoothing> {
+        self.inputs.smoothing.as_ref()
+    }
+
+    /// The logarithm of any prior at `at`.
+    fn log_prior(&self, at: &[f64]) -> f64 {
+        let prior = self.smoothing();
+        prior.map_or(0.0, |prior| prior.at(&at[self.positions.cells()]).0)
     }
 
     /// By cell: the events and the exposed risk that the posterior gives it.
@@ -213,7 +244,7 @@ impl<'a> Mixture<'a> {
             sums.finish(at);
         }
         let selection = &at[positions.selection()];
-        loglik - 0.5 * SELECTION_RIDGE * dot(selection, selection)
+        loglik + self.log_prior(at) - 0.5 * SELECTION_RIDGE * dot(selection, selection)
     }
 
     /// Moves to `trial`, the last parameters evaluated, unless the likelihood is lower there.

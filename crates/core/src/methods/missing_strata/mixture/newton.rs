@@ -64,6 +64,9 @@ impl Mixture<'_> {
         let (mut here, mut trial) = (Quadratic::default(), self.at.clone());
         self.loglik = self.evaluate(&trial, Depth::Derivatives);
         self.take_derivatives(&mut here);
+        if self.smoothing().is_some() {
+            watch(self);
+        }
         let (mut damping, mut idle_steps, last) = (0.0, 0, self.iterations + MOST_STEPS);
         // Where damping resumes when an undamped step fails. It keeps falling along a flat ridge.
         let mut fallback = FIRST_DAMPING;
@@ -152,7 +155,7 @@ impl Mixture<'_> {
         }
     }
 
-    /// By parameter: whether it is a cell that some event has no other cell for.
+    /// By parameter: whether it is a cell that the prior, or some event, cannot do without.
     fn indispensable(&self) -> Vec<bool> {
         let (positions, mut positive) = (self.positions, vec![0u8; self.positions.steps]);
         for cells in self.at[positions.cells()].chunks(positions.steps) {
@@ -163,7 +166,8 @@ impl Mixture<'_> {
         let mut indispensable = vec![false; positions.coefficients()];
         for k in 0..positions.strata {
             let needed = |(cell, &count): (usize, &u8)| {
-                (self.certain_events[cell] > 0.0) | (count == 1) & (self.at[cell] > 0.0)
+                let is_alone = (count == 1) & (self.at[cell] > 0.0);
+                (self.certain_events[cell] > 0.0) | is_alone | self.smoothing().is_some()
             };
             indispensable.extend(positions.hazard(k).zip(&positive).map(needed));
         }
@@ -187,6 +191,15 @@ impl Mixture<'_> {
                     0.0
                 };
             }
+        }
+        if let Some(prior) = self.smoothing() {
+            let cells = &self.at[self.positions.cells()];
+            let (_, slopes) = prior.at(cells);
+            for (k, index) in self.positions.cells().enumerate() {
+                here.gradient[index] += slopes[k] / cells[k];
+            }
+            let curvature = |a: usize, b: usize, entry: f64| entry / (cells[a] * cells[b]);
+            here.information.coupling = Some(prior.precision.map_with_location(curvature));
         }
     }
 

@@ -16,8 +16,6 @@ use crate::{
 
 /// The step of a central difference, in standard errors. Its error is about its square.
 const DIFFERENCE: f64 = 1e-4;
-/// No draw takes a cell below this share of its estimate, so that every event stays possible.
-const LEAST_DRAWN_CELL: f64 = 1e-6;
 
 /// Traces each step of a climb.
 pub fn tracer(task: &mut Task<'_>) -> impl FnMut(&Mixture<'_>) {
@@ -107,20 +105,16 @@ impl Mixture<'_> {
     }
 
     /// Sets the posterior to that at parameters drawn around `centre`, from the normal law of the
-    /// estimates. A cell is drawn on the scale of its cube root, where a gamma variable is normal.
+    /// estimates. A cell is drawn on the log scale, where the prior is normal.
     pub fn draw_posterior(&mut self, centre: &[f64], optimum: &Optimum, stream: &mut Stream) {
         let first_cell = self.positions.cells().start;
-        let drawn = |(index, (&at, noise)): (usize, (&f64, f64))| {
-            if index < first_cell || at == 0.0 {
-                return at + noise;
-            }
-            let root = 1.0 + noise / (3.0 * at);
-            at * (root * root * root).max(LEAST_DRAWN_CELL)
-        };
+        let drawn =
+            |(index, (&at, noise)): (usize, (&f64, f64))| match index < first_cell || at == 0.0 {
+                true => at + noise,
+                false => at * libm::exp(noise / at),
+            };
         let noisy = centre.iter().zip(optimum.factor.draw(stream));
-        self.evaluate(
-            &noisy.enumerate().map(drawn).collect::<Vec<_>>(),
-            Depth::Posterior,
-        );
+        let drawn: Vec<f64> = noisy.enumerate().map(drawn).collect();
+        self.evaluate(&drawn, Depth::Posterior);
     }
 }

@@ -6,16 +6,14 @@
 use super::{Depth, Mixture, derivatives::Sums};
 use crate::{
     FitError,
-    effects::cross_products,
-    methods::missing_strata::{
-        block::blocks, grid::add_later_levels, logit::SEPARATION_RIDGE, subjects::Columns,
-    },
+    methods::missing_strata::{block::blocks, logit::SEPARATION_RIDGE, subjects::Columns},
     numerics::{
         hermite::gauss_hermite,
         lanes::{add_scaled, sum},
         linalg::{Matrix, Vector},
         newton::{Maximum, Newton, Objective},
     },
+    risk_sets::add_cross_products,
 };
 
 /// With pairs and a variance of 2, more nodes move no estimate by a hundredth of its error.
@@ -34,7 +32,7 @@ const MODE_STEPS: usize = 6;
 pub struct SharedFrailty<'a> {
     /// Its `at` has the parameters last evaluated, with the cells on their own scale.
     pub mixture: Mixture<'a>,
-    /// The log-likelihood there, without the cells' prior.
+    /// The log-likelihood there, with any smoothing, but without [`PRIOR_EVENTS`].
     pub loglik: f64,
     /// By subject.
     clusters: Vec<u32>,
@@ -178,7 +176,7 @@ impl<'a> SharedFrailty<'a> {
             }
             self.node_weights.push(logs);
         }
-        self.loglik = self.mixture.log_jacobian;
+        self.loglik = self.mixture.log_jacobian + self.mixture.log_prior(&self.mixture.at);
         for (cluster, [_, spread]) in self.modes.iter().enumerate() {
             let logs = self.node_weights.iter().map(|logs| logs[cluster]);
             let largest = logs.clone().fold(f64::NEG_INFINITY, f64::max);
@@ -190,37 +188,36 @@ impl<'a> SharedFrailty<'a> {
         }
     }
 
-    /// At one node: a column for each cluster with its score, and the information, in which each
-    /// cluster counts by its weight.
-    fn node_derivatives(&mut self, node: usize) -> (Matrix, Matrix) {
+    /// The information at one node, in which each cluster counts by its weight. Fills `scores` by
+    /// parameter and then by cluster; `later` is as large, and starts and ends as zeros.
+    fn node_derivatives(
+        &mut self,
+        node: usize,
+        scores: &mut Columns,
+        later: &mut Columns,
+    ) -> Matrix {
         self.place(self.rule[node].0);
         let weights = self.by_subject(&self.node_weights[node]);
         let mixture = &mut self.mixture;
         let (positions, levels) = (mixture.positions, mixture.levels(&mixture.at));
-        let mut scores = Matrix::zeros(positions.parameters(), self.modes.len());
-        let mut level_scores = scores.clone();
+        scores.iter_mut().for_each(|scores| scores.fill(0.0));
         let mut sums = Sums::new(positions, &mut mixture.gradient, &mut mixture.information);
         for rows in blocks(weights.len()) {
             let (terms, grid) = (&mut mixture.terms, mixture.inputs.grid);
             terms.evaluate(&mixture.inputs, positions, &mixture.at, &levels, &rows);
             sums.add(terms, grid, &rows, &weights);
-            sums.add_by_cluster(
-                terms,
-                grid,
-                &rows,
-                &self.clusters,
-                [&mut scores, &mut level_scores],
-            );
+            sums.add_by_cluster(terms, grid, &rows, &self.clusters, [scores, later]);
         }
-        for (mut scores, levels) in scores.column_iter_mut().zip(level_scores.column_iter()) {
-            for cells in (0..positions.strata).map(|k| positions.hazard(k)) {
-                add_later_levels(
-                    &mut scores.as_mut_slice()[cells.clone()],
-                    &levels.as_slice()[cells],
-                );
+        let mut total = vec![0.0; self.modes.len()];
+        for k in 0..positions.strata {
+            total.fill(0.0);
+            for cell in positions.hazard(k).rev() {
+                add_scaled(&mut scores[cell], 1.0, &total);
+                add_scaled(&mut total, 1.0, &later[cell]);
+                later[cell].fill(0.0);
             }
         }
-        (scores, mixture.information.dense())
+        mixture.information.dense()
     }
 
     /// At the last parameters evaluated.
@@ -262,22 +259,20 @@ impl Objective for SharedFrailty<'_> {
         if !self.loglik.is_finite() {
             return self.loglik;
         }
-        let mut means = Matrix::zeros(self.modes.len(), at.len());
+        let [mut means, mut scores, mut later] =
+            [(); 3].map(|()| vec![vec![0.0; self.modes.len()]; at.len()]);
         for node in 0..NODES {
-            let (scores, own) = self.node_derivatives(node);
-            let (scores, weights) = (
-                scores.transpose(),
-                Vector::from_column_slice(&self.node_weights[node]),
-            );
-            let mut weighted = scores.clone();
-            weighted
-                .column_iter_mut()
-                .for_each(|mut column| column.component_mul_assign(&weights));
-            *information += own - cross_products(&weighted, &scores);
-            means += weighted;
+            *information += self.node_derivatives(node, &mut scores, &mut later);
+            let weights = &self.node_weights[node];
+            add_cross_products(-1.0, weights, &scores, information);
+            for (means, scores) in means.iter_mut().zip(&scores) {
+                for ((mean, score), weight) in means.iter_mut().zip(scores).zip(weights) {
+                    *mean += weight * score;
+                }
+            }
         }
-        *information += cross_products(&means, &means);
-        *gradient += Vector::from_fn(at.len(), |k, _| sum(means.column(k).as_slice()));
+        add_cross_products(1.0, &vec![1.0; self.modes.len()], &means, information);
+        *gradient += Vector::from_fn(at.len(), |k, _| sum(&means[k]));
 
         let (positions, mut value) = (self.mixture.positions, self.loglik);
         for (index, typical) in positions.cells().zip(self.typical_cells.iter().cycle()) {
@@ -288,6 +283,13 @@ impl Objective for SharedFrailty<'_> {
             information[(index, index)] += PRIOR_EVENTS * cell / typical - gradient[index];
             gradient[index] += PRIOR_EVENTS * (1.0 - cell / typical);
             value += PRIOR_EVENTS * (at[index] - cell / typical);
+        }
+        if let Some(prior) = self.mixture.smoothing() {
+            let (cells, size) = (positions.cells(), prior.precision.shape());
+            let mut slopes = gradient.rows_mut(cells.start, size.0);
+            let mut curvatures = information.view_mut((cells.start, cells.start), size);
+            slopes += prior.at(&self.mixture.at[cells]).1;
+            curvatures += &prior.precision;
         }
         for index in positions.gammas() {
             information[(index, index)] += SEPARATION_RIDGE;

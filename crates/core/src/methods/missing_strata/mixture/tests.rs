@@ -8,11 +8,11 @@ use super::{
     *,
 };
 use crate::{
-    Column, Frame, Method, Model, Task,
-    methods::missing_strata::{Sieve, sieve},
+    Column, Frame, Method, Model, Task, Ties,
+    methods::missing_strata::{Sieve, sieve, weighted::WeightedCox, weighted_score::WeightedScore},
     numerics::{
         linalg::{Matrix, Vector},
-        newton::Stop,
+        newton::{Newton, Stop},
         stream::Stream,
     },
     sample::Grouping,
@@ -53,7 +53,7 @@ fn subjects(rows: usize, unit: f64, seed: u64) -> Subjects {
     };
     let model = method.model(Some(&formula), &Model::default()).unwrap();
     let (data, mut subjects) = (Frame::from(columns.to_vec()), Subjects::default());
-    subjects.ties = crate::Ties::Breslow;
+    subjects.ties = Ties::Breslow;
     subjects.load(&Task::new(&data, &model), None).unwrap();
     subjects
 }
@@ -266,5 +266,59 @@ fn variances_at_a_maximum_equal_the_dense_inverse() {
                 assert_relative_eq!(found, expected, max_relative = 1e-6);
             }
         }
+    }
+}
+
+#[test]
+fn under_the_prior_the_maximum_and_its_variances_are_those_of_the_formula() {
+    let subjects = subjects(140, 1e-9, 3);
+    let grid = sieve::bins(&subjects, None);
+    let mut mixture = Mixture::new(&subjects, &grid, None, None).unwrap();
+    let optimum = sieve::climb(&mut mixture, true, &mut |_| {});
+    let (top, cells) = (Vector::from(mixture.at.clone()), mixture.positions.cells());
+    let precision = mixture.smoothing().unwrap().precision.clone();
+    // In the logarithms of the cells.
+    let mut posterior = |step: Vector| {
+        for (k, at) in mixture.at.iter_mut().enumerate() {
+            *at = match cells.contains(&k) {
+                true => top[k] * exp(step[k]),
+                false => top[k] + step[k],
+            };
+        }
+        let logs = Vector::from_column_slice(&mixture.at[cells.clone()]).map(log);
+        plain_loglik(&mixture) - logs.dot(&(&precision * &logs)) / 2.0
+    };
+    // Along a column of the covariance, the log-likelihood is a parabola with that variance.
+    for index in [0, 3, cells.start, cells.end - 1] {
+        let scale = |k| if cells.contains(&k) { top[k] } else { 1.0 };
+        let weights = Vector::from_fn(top.len(), |k, _| f64::from(k == index) / scale(k));
+        let column = optimum.factor.solved(weights.as_slice());
+        let column = Vector::from_fn(top.len(), |k, _| column[k] / scale(k));
+        let [below, middle, above] =
+            [-0.01, 0.0, 0.01].map(|errors| posterior(&column * (errors / column[index].sqrt())));
+        assert!((above - below).abs() < 1e-6, "{index}");
+        assert_relative_eq!(2.0 * middle - above - below, 1e-4, max_relative = 0.005);
+    }
+}
+
+#[test]
+fn the_weighted_score_is_that_of_a_row_for_each_subject_and_stratum() {
+    for (unit, ties) in [
+        (1e-9, Ties::Efron),
+        (0.2, Ties::Efron),
+        (0.2, Ties::Breslow),
+    ] {
+        let mut subjects = subjects(150, unit, 5);
+        subjects.ties = ties;
+        let grid = sieve::bins(&subjects, None);
+        let mut mixture = Mixture::new(&subjects, &grid, None, None).unwrap();
+        sieve::climb(&mut mixture, true, &mut |_| {});
+        let shares = &mixture.posterior;
+        let expected = WeightedCox::new(&subjects, shares).unwrap().solution;
+        let score = &mut WeightedScore::new(&subjects, shares, shares);
+        let root = Newton::default().maximise(score, vec![0.0; 2]);
+        assert_relative_eq!(root.at[..], expected.coefficients[..], epsilon = 1e-6);
+        let covariance = root.information.try_inverse().unwrap();
+        assert!((covariance - expected.covariance).amax() < 1e-6);
     }
 }
