@@ -24,18 +24,8 @@ pub fn column(matrix: &Matrix, index: usize) -> &[f64] {
 
 /// Replaces a column by (LL′)⁻¹ times it.
 pub fn solve(factor: &Cholesky, values: &mut [f64]) {
-    let lower = factor.l_dirty();
-    vectorised!(_simd => for j in 0..values.len() {
-        let solved = values[j] / lower[(j, j)];
-        values[j] = solved;
-        for (value, entry) in values[j + 1..].iter_mut().zip(&column(lower, j)[j + 1..]) {
-            *value -= solved * entry;
-        }
-    });
-    for j in (0..values.len()).rev() {
-        let later = lanes::dot(&column(lower, j)[j + 1..], &values[j + 1..]);
-        values[j] = (values[j] - later) / lower[(j, j)];
-    }
+    let size = values.len();
+    factor.solve_mut(&mut nalgebra::DVectorViewMut::from_slice(values, size));
 }
 
 /// Cholesky's method on the lower triangle. `choose` sees each column's index and pivot, which is

@@ -235,7 +235,10 @@ impl SparseFactor {
                     let mut sum = diagonal[sparsity.rows[entry] as usize] * factors[entry];
                     sparsity.match_rows(entry, entry + 1..entries.end, #[inline(always)] |here, there| {
                         let known = &known[there - entries.end..][..here.len()];
-                        sum += known.iter().zip(&factors[here.clone()]).map(|(a, b)| a * b).sum::<f64>();
+                        sum += match known {
+                            [only] => only * factors[here.start],
+                            run => lanes::dot(run, &factors[here.clone()]),
+                        };
                         for (target, value) in own[here].iter_mut().zip(known) {
                             *target -= factors[entry] * value;
                         }

@@ -122,6 +122,13 @@ impl Leverage {
         multiply(&mut weighted, &self.expected);
         let mut with_case_weights = Vec::new();
         let mut columns: Vec<&[f64]> = self.basis.iter().map(Vec::as_slice).collect();
+        // A lone stratum's level is summed in the same pass as the columns.
+        let level = match self.strata[..] {
+            [(_, total)] => Some((vec![1.0; weighted.len()], total.sqrt())),
+            _ => None,
+        };
+        columns.extend(level.as_ref().map(|(ones, _)| &ones[..]));
+        let own = columns.len();
         columns.push(&sensitivity);
         if !self.case_weights.is_empty() {
             with_case_weights.extend(&sensitivity);
@@ -130,10 +137,21 @@ impl Leverage {
         }
         let by_cluster = sums_by_group(&self.cluster_of_row, self.clusters, &weighted, &columns);
 
-        let mut hat = Hat::new(column(&by_cluster, self.basis.len()));
+        let mut hat = Hat::new(column(&by_cluster, own));
         for k in 0..self.basis.len() {
             hat.add(column(&by_cluster, k).iter().copied().enumerate());
         }
+        match level {
+            Some((_, root)) => {
+                hat.add((column(&by_cluster, own - 1).iter().map(|sum| sum / root)).enumerate())
+            }
+            None => self.add_levels(&weighted, &mut hat),
+        }
+        hat.correction(column(&by_cluster, columns.len() - 1))
+    }
+
+    /// Adds each stratum's level to `hat`, from the rows' sensitivities times μ.
+    fn add_levels(&self, weighted: &[f64], hat: &mut Hat) {
         let (mut sums, mut present) = (vec![0.0; self.clusters], vec![0; self.clusters + 1]);
         let mut is_seen = vec![false; self.clusters];
         for (rows, total) in &self.strata {
@@ -151,7 +169,6 @@ impl Leverage {
                 (g, std::mem::take(&mut sums[g]) / total.sqrt())
             }));
         }
-        hat.correction(column(&by_cluster, columns.len() - 1))
     }
 }
 
