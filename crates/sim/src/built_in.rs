@@ -54,8 +54,11 @@ impl Design for BuiltIn {
     }
 
     fn truth(&self, parameter: &str, fitted: &Model) -> Option<f64> {
-        let truth = || self.population.truth(Parameter::parse(parameter), fitted);
-        self.estimands.remembering(parameter, truth)
+        match Parameter::parse(parameter) {
+            Parameter::Marginal(estimand) => (self.estimands)
+                .remembering(parameter, |arms| self.population.estimand(estimand, arms)),
+            other => self.population.truth(other, fitted),
+        }
     }
 
     fn stated_parameters(&self) -> Vec<Name> {

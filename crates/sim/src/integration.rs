@@ -16,7 +16,7 @@ const POINTS: usize = 262_139;
 static LATTICE: Lattice = Lattice::new(POINTS, 107_337);
 
 /// A product rule is accepted once halving its step changes the result by less than this share.
-const TOLERANCE: f64 = 1e-6;
+pub(crate) const TOLERANCE: f64 = 1e-6;
 
 /// The first step of the trapezoid rule, in standard deviations. It integrates 1 to 1e-13.
 const FIRST_STEP: f64 = 0.8;
@@ -68,39 +68,65 @@ pub(crate) fn normalised(weighted: impl Iterator<Item = (f64, f64)>) -> Atoms {
     atoms
 }
 
-/// Takes a column of points for each axis, which it may overwrite, and multiplies each point's
-/// weight by its value there.
-pub(crate) trait Integrand: FnMut(&mut [Vec<f64>], &mut [f64]) {}
+/// The mean of `integrand` over independent `axes`. It takes a column of points for each axis, which
+/// it may overwrite, and multiplies each point's weight by its value there.
+pub(crate) fn expectation(
+    axes: &[Axis],
+    mut integrand: impl FnMut(&mut [Vec<f64>], &mut [f64]),
+) -> f64 {
+    let add = |sum: &mut f64, points: &mut [Vec<f64>], weights: &mut [f64]| {
+        integrand(points, weights);
+        *sum += weights.iter().sum::<f64>();
+    };
+    accumulate(axes, add, |before, after| {
+        (after - before).abs() <= TOLERANCE * after.abs() || after.is_nan()
+    })
+}
 
-impl<F: FnMut(&mut [Vec<f64>], &mut [f64])> Integrand for F {}
+/// Adds points to a total, given a column of them for each axis, and their weights.
+pub(crate) trait Add<T>: FnMut(&mut T, &mut [Vec<f64>], &mut [f64]) {}
 
-/// The mean of `integrand` over independent `axes`.
-pub(crate) fn expectation(axes: &[Axis], mut integrand: impl Integrand) -> f64 {
-    let rules = |step| Vec::from_iter(axes.iter().map(|axis| axis.rule(step)));
+impl<T, F: FnMut(&mut T, &mut [Vec<f64>], &mut [f64])> Add<T> for F {}
+
+/// The total over the first rule that `agrees` with the one before it, or else over the lattice.
+pub(crate) fn accumulate<T: Default>(
+    axes: &[Axis],
+    mut add: impl Add<T>,
+    agrees: impl Fn(&T, &T) -> bool,
+) -> T {
     let (mut step, mut coarse) = (FIRST_STEP, None);
-    while size(&rules(step / 2.0)) <= POINTS {
-        let before = coarse.unwrap_or_else(|| on_product(&rules(step), &mut integrand));
+    while size(&rules(axes, step / 2.0)) <= POINTS {
+        let before = coarse.unwrap_or_else(|| on_product(&rules(axes, step), &mut add));
         step /= 2.0;
-        let after = on_product(&rules(step), &mut integrand);
-        if (after - before).abs() <= TOLERANCE * after.abs() || after.is_nan() {
+        let after = on_product(&rules(axes, step), &mut add);
+        if agrees(&before, &after) {
             return after;
         }
         coarse = Some(after);
     }
-    on_lattice(axes, &mut integrand)
+    on_lattice(axes, &mut add)
+}
+
+/// The points of the coarsest product rule that can be accepted.
+pub(crate) fn least_points(axes: &[Axis]) -> usize {
+    size(&rules(axes, FIRST_STEP / 2.0))
+}
+
+fn rules(axes: &[Axis], step: f64) -> Vec<Atoms> {
+    axes.iter().map(|axis| axis.rule(step)).collect()
 }
 
 fn size(rules: &[Atoms]) -> usize {
     rules.iter().map(Vec::len).fold(1, usize::saturating_mul)
 }
 
-fn on_product(rules: &[Atoms], integrand: &mut impl Integrand) -> f64 {
+fn on_product<T: Default>(rules: &[Atoms], add: &mut impl Add<T>) -> T {
     let strides = Vec::from_iter((0..rules.len()).map(|axis| size(&rules[..axis])));
     let atom = |axis: usize, point: usize| rules[axis][point / strides[axis] % rules[axis].len()];
-    weighted_sum(rules.len(), size(rules), atom, integrand)
+    total(rules.len(), size(rules), 1.0, atom, add)
 }
 
-fn on_lattice(axes: &[Axis], integrand: &mut impl Integrand) -> f64 {
+fn on_lattice<T: Default>(axes: &[Axis], add: &mut impl Add<T>) -> T {
     let mut multiplier = 1;
     let lines = Vec::from_iter(axes.iter().map(|axis| {
         let cumulative = match axis {
@@ -126,19 +152,20 @@ fn on_lattice(axes: &[Axis], integrand: &mut impl Integrand) -> f64 {
         };
         (value, 1.0)
     };
-    weighted_sum(axes.len(), POINTS, coordinate, integrand) / POINTS as f64
+    total(axes.len(), POINTS, 1.0 / POINTS as f64, coordinate, add)
 }
 
-/// Sums over points whose `coordinate` on each axis comes with a factor of their weight.
-fn weighted_sum(
+/// Adds up points whose `coordinate` on each axis comes with a further factor of their `weight`.
+fn total<T: Default>(
     axes: usize,
     points: usize,
+    weight: f64,
     coordinate: impl Fn(usize, usize) -> (f64, f64),
-    integrand: &mut impl Integrand,
-) -> f64 {
-    let (mut columns, mut sum) = (vec![Vec::new(); axes], 0.0);
+    add: &mut impl Add<T>,
+) -> T {
+    let (mut columns, mut total) = (vec![Vec::new(); axes], T::default());
     for first in (0..points).step_by(BLOCK) {
-        let weights = &mut [1.0; BLOCK][..BLOCK.min(points - first)];
+        let weights = &mut [weight; BLOCK][..BLOCK.min(points - first)];
         for (axis, column) in columns.iter_mut().enumerate() {
             column.clear();
             for (point, weight) in iter::zip(first.., &mut *weights) {
@@ -147,8 +174,7 @@ fn weighted_sum(
                 *weight *= factor;
             }
         }
-        integrand(&mut columns, weights);
-        sum += weights.iter().sum::<f64>();
+        add(&mut total, &mut columns, weights);
     }
-    sum
+    total
 }

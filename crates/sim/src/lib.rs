@@ -47,6 +47,7 @@ mod observation;
 mod pilot;
 mod population;
 mod process;
+mod ratios;
 mod recording;
 mod rounding;
 mod settings;

@@ -12,7 +12,7 @@ use crate::{
     groups::Unit,
     hazard::Hazard,
     integration::Axis,
-    marginal::marginal,
+    marginal::{Arms, marginal},
     membership::{Membership, stratum_index},
     population::Population,
     subjects::Subjects,
@@ -20,7 +20,8 @@ use crate::{
 };
 
 impl Population {
-    /// The true value of `parameter`, if it means in the `fitted` model what it means here.
+    /// The true value of a `parameter` that is no [`estimand`](Self::estimand), if it means in the
+    /// `fitted` model what it means here.
     pub(crate) fn truth(&self, parameter: Parameter, fitted: &Model) -> Option<f64> {
         let effects = &self.process.effects;
         match parameter {
@@ -46,7 +47,6 @@ impl Population {
                 Some(self.hazard(stratum, fitted)?.cumulative(time))
             }
             Parameter::Membership { stratum, term } => self.log_odds_ratio(stratum, term, fitted),
-            Parameter::Marginal(estimand) => self.estimand(estimand),
             Parameter::Test(name) => {
                 let tested = self.covariates.find(name.split('.').next()?)?;
                 (!self.acts(tested)).then_some(0.0)
@@ -243,9 +243,9 @@ impl Population {
     }
 
     /// A summary of everyone's survival, or its difference between two values of a covariate.
-    fn estimand(&self, estimand: Estimand) -> Option<f64> {
+    pub(crate) fn estimand(&self, estimand: Estimand, arms: &mut Arms) -> Option<f64> {
         let Some(contrast) = estimand.contrast else {
-            return Some(self.summary(estimand, None));
+            return Some(self.summary(estimand, None, arms));
         };
         let [(column, coding)] = self.reported(contrast)?.0[..] else {
             return None;
@@ -255,12 +255,12 @@ impl Population {
             Coding::Level(level) => [f64::from(level), 0.0],
             Coding::Switched => [0.0, f64::INFINITY],
         };
-        let with = |value| self.summary(estimand, Some((column, value)));
+        let mut with = |value| self.summary(estimand, Some((column, value)), arms);
         Some(with(treated) - with(control))
     }
 
     /// With a covariate `set` to one value for everyone. That leaves each subject's stratum as it is.
-    fn summary(&self, estimand: Estimand, set: Option<(usize, f64)>) -> f64 {
+    fn summary(&self, estimand: Estimand, set: Option<(usize, f64)>, arms: &mut Arms) -> f64 {
         let membership = self.membership.as_ref();
         let predicts = |column| {
             let mut predictors = membership.into_iter().flat_map(Membership::predictors);
@@ -299,7 +299,8 @@ impl Population {
                 subjects.covariates[column].fill(value);
             }
         };
-        marginal(&self.process, estimand.summary, estimand.time, axes, place)
+        let arm = arms.entry(format!("{set:?}")).or_default();
+        marginal(&self.process, estimand, arm, axes, place)
     }
 }
 

@@ -267,7 +267,11 @@ impl Design for Resampled {
     }
 
     fn truth(&self, parameter: &str, fitted: &Model) -> Option<f64> {
-        (self.estimands).remembering(parameter, || self.scenario.truth(parameter, fitted))
+        match Parameter::parse(parameter) {
+            Parameter::Marginal(estimand) => (self.estimands)
+                .remembering(parameter, |arms| self.scenario.estimand(estimand, arms)),
+            _ => self.scenario.truth(parameter, fitted),
+        }
     }
 
     fn stated_parameters(&self) -> Vec<Name> {

@@ -12,7 +12,11 @@ use super::{
     origin::grouping,
     resample::{Scenario, gather},
 };
-use crate::{integration::Axis, marginal::marginal, subjects::Subjects};
+use crate::{
+    integration::Axis,
+    marginal::{Arms, marginal},
+    subjects::Subjects,
+};
 
 /// Functions that take centres, scales or knots from each data set, so that their coefficients mean
 /// something else in every one.
@@ -21,7 +25,8 @@ const DATA_DEPENDENT: [&str; 9] = [
 ];
 
 impl Scenario {
-    /// The true value of the parameter `name`, if it means in the `fitted` model what it means here.
+    /// The true value of a parameter `name` that is no [`estimand`](Self::estimand), if it means in
+    /// the `fitted` model what it means here.
     pub(super) fn truth(&self, name: &str, fitted: &Model) -> Option<f64> {
         let (own, formula) = (&self.origin.model.formula, &fitted.formula);
         match Parameter::parse(name) {
@@ -49,7 +54,6 @@ impl Scenario {
             Parameter::CumulativeHazard { stratum, time } => {
                 Some(self.process.hazards[self.stratum(stratum, fitted)?].cumulative(time))
             }
-            Parameter::Marginal(estimand) => self.estimand(estimand),
             Parameter::Test(tested) => self.has_no_effect(tested).then_some(0.0),
             _ => None,
         }
@@ -98,8 +102,8 @@ impl Scenario {
         position.filter(|_| same)
     }
 
-    fn estimand(&self, estimand: Estimand) -> Option<f64> {
-        let summary = |design: Counterfactual| {
+    pub(super) fn estimand(&self, estimand: Estimand, arms: &mut Arms) -> Option<f64> {
+        let mut summary = |name: String, design: Counterfactual| {
             let strata = design.strata.clone();
             let columns = self.origin.in_own_units(design);
             let axes = vec![Axis::even((0..).map(f64::from).take(strata.len()))];
@@ -107,13 +111,15 @@ impl Scenario {
                 let rows = Vec::from_iter(points[0].iter().map(|&row| row as u32));
                 gather(columns.iter(), &strata, &rows, subjects);
             };
-            marginal(&self.process, estimand.summary, estimand.time, axes, place)
+            let arm = arms.entry(name).or_default();
+            marginal(&self.process, estimand, arm, axes, place)
         };
         match estimand.contrast {
-            None => Some(summary(self.origin.observed())),
+            None => Some(summary(String::new(), self.origin.observed())),
             Some(contrast) => {
-                let [control, treated] = self.origin.arms(contrast)?.map(summary);
-                Some(treated - control)
+                let [control, treated] = self.origin.arms(contrast)?;
+                let treated = summary(format!("{contrast} 1"), treated);
+                Some(treated - summary(format!("{contrast} 0"), control))
             }
         }
     }

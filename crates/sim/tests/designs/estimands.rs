@@ -83,6 +83,30 @@ fn any_number_of_normal_covariates_give_closed_forms_to_seven_digits() {
 }
 
 #[test]
+fn each_arm_and_stratum_keeps_its_own_hazard_ratios() {
+    let pieces = json!({ "piecewise": { "cuts": [1.0], "rates": [2.0, 0.5] } });
+    let design = frailty(json!({
+        "covariates": { "x": { "bernoulli": {} }, "w": { "normal": {} } }, "beta": { "x": 1.0, "w": 0.6 },
+        "var": { "intercept": 0.64 }, "baseline": null, "baselines": [exponential(0.3), pieces],
+    }));
+    let design = design.unwrap();
+    let area = |rate: f64| -libm::expm1(-rate) / rate;
+    let summaries: [(&str, &dyn Fn(f64) -> f64); 2] = [
+        ("survival", &|r| exp(-0.6 * r) + exp(-2.5 * r)),
+        ("rmst", &|r| {
+            2.0 * area(0.6 * r) + area(2.0 * r) + exp(-2.0 * r) * area(0.5 * r)
+        }),
+    ];
+    for (name, sum_of_strata) in summaries {
+        let [control, treated] =
+            [0.0, 1.0].map(|x| over_normal(|z| sum_of_strata(exp(x + z))) / 2.0);
+        let found = [".x@2", "@2"].map(|rest| truth(&*design, &format!("{name}{rest}")));
+        let expected = [treated - control, treated.midpoint(control)];
+        assert_abs_diff_eq!(found[..], expected[..], epsilon = 1e-7);
+    }
+}
+
+#[test]
 fn many_variables_give_closed_forms_to_four_digits() {
     // Six normal covariates, six binary ones and an effect: the log hazard ratio is a normal
     // variable of variance 1.9, plus 0.4 times a binomial count.
