@@ -19,6 +19,7 @@ use crate::{
         newton::Objective,
         products::times_transposed,
     },
+    risk_sets::add_cross_products,
     sample::{MissingStrata, Sample, parameter_names},
     verdict,
 };
@@ -137,6 +138,15 @@ impl Objective for Climb<'_> {
     }
 }
 
+/// From the inverse of the information, and a row of scores for each row of the data.
+fn sandwich(bread: &Matrix, scores: &Matrix) -> Matrix {
+    let columns = Vec::from_iter(scores.column_iter().map(|at| at.as_slice().to_vec()));
+    let mut meat = Matrix::zeros(columns.len(), columns.len());
+    add_cross_products(1.0, &vec![1.0; scores.nrows()], &columns, &mut meat);
+    meat.fill_upper_triangle_with_lower_triangle();
+    times_transposed(&times_transposed(bread, &meat, false), bread, false)
+}
+
 impl Worker for ParametricWorker {
     fn fit(&mut self, task: &mut Task<'_>) -> Result<Fit, FitError> {
         let Self { sample, hazard, .. } = self;
@@ -166,8 +176,7 @@ impl Worker for ParametricWorker {
             None => Matrix::repeat(top.at.len(), top.at.len(), f64::NAN),
             // As in `coxph`, whole weights count copies of a row, and others are sampling weights.
             Some(limit) if sample.weights.iter().any(|weight| weight.fract() != 0.0) => {
-                let influences = hazard.row_scores(&top.at, &records) * &limit.covariance;
-                influences.tr_mul(&influences)
+                sandwich(&limit.covariance, &hazard.row_scores(&top.at, &records))
             }
             Some(limit) => &limit.covariance / unit,
         };
