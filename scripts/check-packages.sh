@@ -54,7 +54,7 @@ check_python() {
   step "Python: lints, types, tests and the manual"
   ruff check .
   ruff format --check .
-  mypy --strict python tests benches
+  mypy --strict python tests
   cp -r tests "$work/tests"
   cd "$work/tests"
   pytest --quiet

@@ -17,7 +17,6 @@ import argparse
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -117,8 +116,6 @@ def main() -> None:
     os.environ["PATH"] = f"{rscripts['glmmTMB'].parent}{os.pathsep}{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
         folder = Path(temporary)
-        for script in (ROOT / "scripts/comparison").glob("*.R"):
-            shutil.copy(script, folder)
         sessions = {
             name: stack.enter_context(Session(rscript, folder))
             for name, rscript in rscripts.items()

@@ -1,5 +1,5 @@
-# The R side of compare_with_r.py. It reads one R expression a line from standard input, and
-# answers with lines of NAME=NUMBER fields, then `done` or `late`.
+# The R side of compare_with_r.py and time_interfaces.py. It reads one R expression a line from
+# standard input, and answers with lines of NAME=NUMBER fields, then `done` or `late`.
 suppressPackageStartupMessages(library(survival))
 options(warn = -1)
 
@@ -76,6 +76,13 @@ peers <- list(
     function() {
       means <- summary(survfit(formula, data, timefix = FALSE), rmean = 10)$table[, "rmean"]
       c("rmst.x@10" = means[[2]] - means[[1]])
+    }
+  },
+  "survmc" = function(data, model) {
+    force(data)
+    function() {
+      fit <- survmc::survmc_fit(model$formula, data, model$method, estimands = model$estimands)
+      c(usable = fit$usable)
     }
   },
   "coxph.fit" = bare_cox(coxph.fit),

@@ -59,6 +59,8 @@ class Session:
     """One R process that runs peers.R in `folder`."""
 
     def __init__(self, rscript: Path, folder: Path) -> None:
+        for script in Path(__file__).parent.glob("*.R"):
+            shutil.copy(script, folder)
         self.process = subprocess.Popen(
             [rscript, "--vanilla", "peers.R"],
             cwd=folder,

@@ -49,6 +49,11 @@ class Fit:
         return cast("dict[str, Any]", json.loads(self._parts["json"]))
 
     @functools.cached_property
+    def _fields(self) -> dict[str, Any]:
+        # Parsed once, since it holds the whole covariance matrix.
+        return self.to_dict()
+
+    @functools.cached_property
     def estimates(self) -> pd.DataFrame:
         """The columns `parameter`, `estimate`, `se`, `lower`, `upper` and `p_value`."""
         return to_pandas(self._parts["estimates"])
@@ -58,29 +63,29 @@ class Fit:
         """The covariance of the estimates, by parameter, if the method gives one."""
         import pandas as pd
 
-        if (vcov := self.to_dict()["vcov"]) is None:
+        if (vcov := self._fields["vcov"]) is None:
             return None
         return pd.DataFrame(vcov["matrix"], vcov["names"], vcov["names"], dtype=float)
 
     @property
     def loglik(self) -> float | None:
         """The maximised log-likelihood, if the method has one."""
-        return cast("float | None", self.to_dict()["loglik"])
+        return cast("float | None", self._fields["loglik"])
 
     @property
     def method(self) -> str:
         """The estimator that was named or chosen."""
-        return str(self.to_dict()["method"])
+        return str(self._fields["method"])
 
     @property
     def status(self) -> str:
         """How the fit ended. With `converged`, `boundary` or `no_se` the estimates count."""
-        return str(self.to_dict()["status"])
+        return str(self._fields["status"])
 
     @property
     def message(self) -> str:
         """Why it ended so, or a warning."""
-        return str(self.to_dict()["message"])
+        return str(self._fields["message"])
 
     @functools.cached_property
     def baseline(self) -> pd.DataFrame | None:
