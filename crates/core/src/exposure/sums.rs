@@ -9,6 +9,7 @@ use crate::{
         lanes::{self, LANES},
         linalg::{Matrix, Vector},
     },
+    risk_sets::add_cross_products,
     sample::Sparsity,
 };
 
@@ -271,11 +272,6 @@ impl Exposures {
                 slopes,
                 &mut self.loadings[j],
             );
-            let split = self.added * moments.factors.len() * LANES;
-            for k in 0..=j {
-                let [own, other] = [j, k].map(|index| self.loadings[index].split_at(split));
-                information[(j, k)] -= lanes::dot(own.0, other.0) - lanes::dot(own.1, other.1);
-            }
             if !moments.within.is_empty() {
                 zero(&mut self.product, slots);
                 moments.within.add_to(slopes, &mut self.product);
@@ -284,6 +280,11 @@ impl Exposures {
                 }
             }
         }
+        let (signs, width) = (&mut self.product, moments.factors.len() * LANES);
+        signs.clear();
+        signs.resize(self.added * width, 1.0);
+        signs.resize(self.batches.len() * width, -1.0);
+        add_cross_products(-1.0, signs, &self.loadings, information);
     }
 
     pub(super) fn expected_events(&self) -> Vec<ExpectedEvents> {
