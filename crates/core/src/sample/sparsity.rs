@@ -16,7 +16,8 @@ impl SparseColumn {
     /// `None` if so many rows are unusual that a vectorised product is faster.
     fn new(values: &[f64]) -> Option<Self> {
         values.first()?;
-        let mut five = [1, 3, 5, 7, 9].map(|tenths| values[values.len() * tenths / 10]);
+        // Not evenly spaced, since levels may take turns.
+        let mut five = [0, 1, 2, 3, 4].map(|k| values[(values.len() * k / 5 + k) % values.len()]);
         five.sort_by(f64::total_cmp);
         let (usual, most) = (five[2], values.len() / LANES);
         let unusual = values.iter().enumerate().filter(|at| *at.1 != usual);
