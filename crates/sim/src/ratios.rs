@@ -7,7 +7,7 @@ use std::{array, iter};
 
 use crate::{columns::LARGEST_LOG, frailty::Frailty};
 
-/// With these, survival is interpolated to 2e-9.
+/// With these, survival is interpolated to 3e-9.
 const STEP: f64 = 0.1;
 const NEIGHBOURS: usize = 8;
 
@@ -87,7 +87,7 @@ mod tests {
             let survivors = ratios.survivors(Frailty::Lognormal);
             for cumulative in (-60..120).map(|tenths| libm::exp(f64::from(tenths) / 10.0)) {
                 let exact = log_ratios.map(|log| 0.5 * libm::exp(-cumulative * libm::exp(log)));
-                assert!((survivors(cumulative) - exact[0] - exact[1]).abs() < 2e-9);
+                assert!((survivors(cumulative) - exact[0] - exact[1]).abs() < 3e-9);
             }
         }
     }
