@@ -39,6 +39,7 @@ mod verdict;
 
 pub use baseline::Baseline;
 pub use data::{Column, ColumnKind, Frame};
+pub use estimands::ESTIMANDS_REVISION;
 pub use fit::{
     Alternative, Details, Estimate, EstimateCovariance, Fit, FitError, Inference,
     LikelihoodRatioTest, Method, Observer, Status, Task, Worker,

@@ -26,9 +26,15 @@ use crate::{
     sample::Sample,
 };
 
+/// Raised when the estimands' numbers move in every method, which leaves the fits without any valid.
+pub const ESTIMANDS_REVISION: u32 = 2;
+
 /// With a smaller standard error on the log-log scale, a contrast's curvature moves no coverage by
 /// 0.002. Its allowance is phased in from here to twice this.
-const STRAIGHT: f64 = 0.075;
+const STRAIGHT: f64 = 0.125;
+
+/// An arm whose summary is within this share of its bound has no hazard.
+const SPARED: f64 = 1e-7;
 
 /// A fitted baseline, and the uncertainty of the whole fit. Everything is in the sample's units.
 pub trait FittedCurves {
@@ -220,16 +226,21 @@ impl Standardisation<'_> {
         }
         check_follow_up(found.unseen_fall, se)?;
         let [control, treated] = found.by_arm.map(|value| Bounded::new(estimand, value));
-        let mut slopes = found.gradient.baseline.iter().flat_map(|at| &at.slopes);
-        if slopes.all(|&slope| slope == 0.0) && control.value > control.top * (1.0 - 1e-9) {
-            let followed = self
-                .sample
-                .time
-                .iter()
-                .filter(|&&time| time >= estimand.time);
-            let subjects = followed.count() as f64 / arms.len() as f64;
-            let value = if arms.len() == 1 { control.top } else { 0.0 };
-            return Ok(([value, 0.0, f64::INFINITY], Shape::EventFree(subjects)));
+        let is_spared = |&arm: &usize| found.by_arm[arm] > control.top * (1.0 - SPARED);
+        let spared = Vec::from_iter((0..arms.len()).filter(is_spared));
+        let followed = spared
+            .iter()
+            .map(|&arm| self.followed(&arms[arm], estimand.time));
+        if let Some(subjects) = followed.min().map(|count| count as f64) {
+            let mut slopes = found.gradient.baseline.iter().flat_map(|at| &at.slopes);
+            if slopes.all(|&slope| slope == 0.0) {
+                let value = if arms.len() == 1 { control.top } else { 0.0 };
+                return Ok(([value, 0.0, f64::INFINITY], Shape::EventFree(subjects)));
+            } else if spared.len() < arms.len() {
+                // An infinite coefficient leaves an arm no variance, so it gets a half of Wilson's reach.
+                let unseen = control.top * unseen_share(subjects, 2.0) / 2.0;
+                return Ok(([value, variance + unseen * unseen, degrees], Shape::Plain));
+            }
         }
         let allowance = se / control.slope().min(treated.slope()) / STRAIGHT - 1.0;
         let mut shape = Shape::Plain;
@@ -244,6 +255,18 @@ impl Standardisation<'_> {
             }
         }
         Ok(([value, variance, degrees], shape))
+    }
+
+    /// The number of rows that were observed as `arm` has them, up to `time`.
+    fn followed(&self, arm: &Arm<'_>, time: f64) -> usize {
+        let sample = self.sample;
+        let is_observed = |&row: &usize| {
+            let mut columns = arm.fixed.iter().zip(sample.fixed.columns());
+            arm.strata[row] == sample.strata.codes[row]
+                && columns.all(|(set, own)| (set[row] - own[row]).abs() < 1e-9)
+        };
+        let followed = (0..sample.len()).filter(|&row| sample.time[row] >= time);
+        followed.filter(is_observed).count()
     }
 
     /// By stratum: the last time at which any of its rows is followed.

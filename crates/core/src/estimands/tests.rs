@@ -275,6 +275,32 @@ fn a_flat_curve_counts_only_just_past_the_end_of_follow_up() {
 }
 
 #[test]
+fn an_arm_with_no_hazard_is_only_as_sure_as_its_subjects_make_it() {
+    // Of the 40 rows, 34 are followed to 0.5.
+    let none = uncertain_fit("survival@0.5", [0.3; 2]).estimates.remove(0);
+    assert_abs_diff_eq!(
+        none.lower,
+        34.0 / (34.0 + 1.959964 * 1.959964),
+        epsilon = 1e-6
+    );
+    let data = Frame::from(vec![
+        Column::numbers("time", [1.0, 1.5, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0]),
+        Column::numbers("status", [1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]),
+        Column::numbers("x", [1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0]),
+    ]);
+    let fitting = crate::Fitting {
+        estimands: &["survival.x@2".into()],
+        ..crate::Fitting::new("x")
+    };
+    // Fisher's exact test gives 0.43.
+    let fit = fitting.fit(&data).unwrap().fit;
+    assert!(
+        fit.estimate("survival.x@2").unwrap().p_value > 0.1,
+        "{fit:?}"
+    );
+}
+
+#[test]
 fn a_jump_moves_the_hazard_at_every_later_time() {
     let slopes = HazardSlopes {
         times: vec![0.0, 1.0, 2.5],

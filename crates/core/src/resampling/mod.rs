@@ -16,8 +16,6 @@ use crate::{FitError, Formula, Frame, Method, Model, Name, Supports, Worker};
 const MOST_SAMPLES: usize = 100_000;
 /// The fewest with which a test can reject at 5%.
 const FEWEST_SAMPLES: usize = 19;
-/// Changes to the numbers of resampling itself, which add to the method's revision.
-const REVISIONS: u32 = 1;
 /// The column that says how often a bootstrap drew each row.
 const COPIES: &str = "(copies)";
 
@@ -136,12 +134,13 @@ impl Resampled {
 }
 
 impl Method for Resampled {
+    /// A change to the numbers of resampling itself must add to both of these.
     fn revision(&self) -> u32 {
-        self.method.revision() + REVISIONS
+        self.method.revision()
     }
 
     fn revision_for(&self, model: &Model) -> u32 {
-        self.method.revision_for(&self.inner_model(model)) + REVISIONS
+        self.method.revision_for(&self.inner_model(model))
     }
 
     fn supports(&self) -> Supports {

@@ -169,7 +169,7 @@ fn fingerprint(
         values["alternatives"] = json!(outline.alternatives);
     }
     if !outline.estimands.is_empty() {
-        values["estimands"] = json!(outline.estimands);
+        values["estimands"] = json!([outline.estimands, survmc_core::ESTIMANDS_REVISION]);
     }
     keys::fingerprint(&values)
 }

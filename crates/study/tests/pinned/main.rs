@@ -106,8 +106,11 @@ fn fit(kind: &str, fields: &[&str]) -> [String; 2] {
     let estimates: Vec<_> = (fit.estimates.iter())
         .map(|e| (&e.name, [e.estimate, e.se, e.lower, e.upper, e.p_value]))
         .collect();
+    let of_estimands = (estimands.first()).map_or(String::new(), |_| {
+        survmc_core::ESTIMANDS_REVISION.to_string()
+    });
     [
-        serde_json::to_string(&(method.revision_for(&model), &model)).unwrap(),
+        serde_json::to_string(&(method.revision_for(&model), &model)).unwrap() + &of_estimands,
         format!("{} {:?} {estimates:?}", fit.status, fit.loglik),
     ]
 }
