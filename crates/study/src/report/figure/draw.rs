@@ -95,10 +95,16 @@ impl Sheet {
     }
 
     fn legend(&mut self, legend: &[(Key, String)]) {
+        let width = |text: &str| KEY_WIDTH + text_width(text, TEXT) + GAP;
+        let widths = || legend.iter().map(|(_, text)| width(text));
+        let room = self.total_width + GAP - self.left;
+        // Entries that need several lines stand in columns, shared evenly among the lines.
+        let column = (widths().sum::<f64>() > room).then(|| widths().fold(0.0, f64::max));
+        let most = column.map_or(legend.len(), |column| (room / column) as usize);
+        let lines = legend.len().div_ceil(most.max(1));
         let (mut x, mut y) = (self.left, self.top + 8.0);
-        for (key, text) in legend {
-            let width = KEY_WIDTH + text_width(text, TEXT);
-            if x > self.left && x + width > self.total_width {
+        for (at, (key, text)) in legend.iter().enumerate() {
+            if at > 0 && at % legend.len().div_ceil(lines) == 0 {
                 (x, y) = (self.left, y + LINE_HEIGHT + 2.0);
             }
             if let Key::Line(pen) | Key::Both(pen, _) = *key {
@@ -109,7 +115,7 @@ impl Sheet {
                     .points(&[(x + KEY_WIDTH / 2.0 - 2.5, y)], symbol);
             }
             (self.canvas).text(text, Font::new(TEXT, "start"), (x + KEY_WIDTH, y));
-            x += width + GAP;
+            x += column.unwrap_or(width(text));
             self.top = y + 11.0;
         }
     }
