@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use polars::prelude::{PolarsError, PolarsResult};
+use polars_error::{PolarsError, PolarsResult};
 use polars_arrow::{
     array::{Array, BinaryViewArray, BooleanArray, PrimitiveArray, Utf8ViewArray},
     datatypes::{ArrowDataType, ArrowSchema, Field},

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use polars::prelude::{PolarsError, PolarsResult};
+use polars_error::{PolarsError, PolarsResult};
 use polars_arrow::{
     array::{Array, BooleanArray, DictionaryArray, PrimitiveArray, Utf8ViewArray},
     bitmap::Bitmap,

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::Path};
 
-use polars::prelude::PolarsResult;
+use polars_error::PolarsResult;
 use polars_arrow::datatypes::ArrowDataType;
 use survmc_core::{Column, ColumnKind, Frame};
 

@@ -4,7 +4,7 @@
 //! not, in the dictionary page that opens each chunk of the column.
 
 use indexmap::IndexSet;
-use polars::prelude::PolarsResult;
+use polars_error::PolarsResult;
 use polars_arrow::datatypes::{ArrowDataType, Field};
 use polars_parquet::read::FileMetadata;
 use survmc_core::{Column, ColumnKind};
