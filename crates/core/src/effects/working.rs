@@ -8,7 +8,7 @@ use crate::{
         linalg::{Matrix, Vector, cholesky},
         products::sums_by_group,
     },
-    sample::Sparsity,
+    sample::SparseColumns,
 };
 
 /// The most strata that each get a level of their own. Those of more strata, if they cross the
@@ -143,7 +143,7 @@ impl WorkingModel {
             1 => vec![lanes::sum(values)],
             _ => sums_by(values.iter().copied(), rows.strata, levels),
         };
-        let sparsity = Sparsity::of(rows.columns);
+        let sparsity = SparseColumns::of(rows.columns);
         for (j, column) in rows.columns.iter().enumerate() {
             weigh(&mut weighted, column);
             let product_with = sparsity.products(&weighted);

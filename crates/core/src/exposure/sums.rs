@@ -10,7 +10,7 @@ use crate::{
         linalg::{Matrix, Vector},
     },
     risk_sets::add_cross_products,
-    sample::Sparsity,
+    sample::SparseColumns,
 };
 
 /// Spells that depend on the same parameters: β, and a few of one stratum's baseline.
@@ -23,7 +23,7 @@ pub(super) struct Block {
     pub slots: Vec<u32>,
     /// By coefficient and spell: x.
     pub covariates: Vec<Vec<f64>>,
-    sparsity: Sparsity,
+    sparsity: SparseColumns,
 }
 
 impl Block {
@@ -40,7 +40,7 @@ impl Block {
         for (x, column) in records.covariates.iter().zip(&mut self.covariates) {
             gather(&self.spells.rows, x, column);
         }
-        self.sparsity = Sparsity::of(&self.covariates);
+        self.sparsity = SparseColumns::of(&self.covariates);
     }
 
     /// Each parameter's index, in increasing order, with the derivatives of the spells' logarithms.

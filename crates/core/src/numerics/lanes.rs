@@ -61,6 +61,18 @@ pub fn fma<S: Simd>(a: Lanes<S>, b: Lanes<S>, c: Lanes<S>) -> Lanes<S> {
     a.mul_add_precise(b, c)
 }
 
+/// Adds `weight` times each of `terms` to its sum.
+#[inline(always)]
+pub fn add_weighted<S: Simd, const N: usize>(
+    sums: &mut [Lanes<S>; N],
+    weight: Lanes<S>,
+    terms: [Lanes<S>; N],
+) {
+    for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum = fma(weight, term, *sum);
+    }
+}
+
 /// The sum of the lanes, in a fixed order.
 #[inline(always)]
 pub fn total<S: Simd>(x: Lanes<S>) -> f64 {

@@ -40,7 +40,7 @@ pub struct Leverage {
 }
 
 /// The correction of one estimate's sandwich variance.
-pub struct Correction {
+pub struct SandwichCorrection {
     /// By cluster: what its influence on the estimate is multiplied by before it is squared.
     pub factors: Vec<f64>,
     /// Satterthwaite's degrees of freedom.
@@ -101,7 +101,11 @@ impl Leverage {
 
     /// For an estimate with these derivatives by the coefficients, and by the logarithm of each
     /// stratum's hazard, which may be left empty. `None` if too few clusters bear on it.
-    pub fn correction(&self, by_coefficient: &[f64], by_level: &[f64]) -> Option<Correction> {
+    pub fn correction(
+        &self,
+        by_coefficient: &[f64],
+        by_level: &[f64],
+    ) -> Option<SandwichCorrection> {
         // Equation (4): a row's influence is its residual times this sensitivity.
         let mut slopes = Vector::from_column_slice(by_coefficient);
         for (means, level) in self.means.column_iter().zip(by_level) {
@@ -218,7 +222,7 @@ impl Hat {
     }
 
     /// Equation (6), where each cluster adds so much to the estimate's variance.
-    fn correction(&self, variances: &[f64]) -> Option<Correction> {
+    fn correction(&self, variances: &[f64]) -> Option<SandwichCorrection> {
         let inflation = |&leverage: &f64| {
             if leverage < 1.0 - NO_RESIDUAL {
                 1.0 / (1.0 - leverage)
@@ -245,7 +249,7 @@ impl Hat {
             }
             None => lanes::dot(&weights, variances),
         };
-        (seen > (1.0 - MOST_UNSEEN) * lanes::sum(variances)).then(|| Correction {
+        (seen > (1.0 - MOST_UNSEEN) * lanes::sum(variances)).then(|| SandwichCorrection {
             factors: inflations
                 .iter()
                 .map(|inflation| inflation.sqrt())
@@ -262,7 +266,7 @@ mod tests {
     use super::*;
 
     /// Clusters of two rows with these expected events each, the first `treated` in one arm.
-    fn two_arms(sizes: &[f64], treated: usize) -> Option<Correction> {
+    fn two_arms(sizes: &[f64], treated: usize) -> Option<SandwichCorrection> {
         let rows = 0..2 * sizes.len();
         let expected: Vec<f64> = rows.clone().map(|row| sizes[row / 2]).collect();
         let arm = rows

@@ -16,7 +16,7 @@ mod sweep;
 pub use baseline::{baseline_table, breslow_jumps, cumulative_hazard_table};
 pub(crate) use curves::StepCurves;
 pub(crate) use kernels::add_cross_products;
-pub use leverage::{Correction, Leverage};
+pub use leverage::{Leverage, SandwichCorrection};
 pub(crate) use likelihood::predict;
 pub use likelihood::{PartialLikelihood, Solution};
 pub use sets::{FollowUp, RiskSets};

@@ -19,7 +19,7 @@ pub use evaluate::column;
 pub use grouping::Grouping;
 pub use names::{effect_names, parameter_names};
 pub(crate) use rounding::tie_rounded_times;
-pub(crate) use sparsity::Sparsity;
+pub(crate) use sparsity::SparseColumns;
 
 use self::{coding::Source, evaluate::Variables};
 use crate::{Details, Fit, FitError, Frame, Model, formula::Expression};

@@ -1,6 +1,6 @@
 //! Finding the columns that others determine.
 
-use super::{Sparsity, rows::any};
+use super::{SparseColumns, rows::any};
 use crate::numerics::linalg::{Matrix, SINGULAR, cholesky_with_pivots};
 
 /// The columns that the baselines and the columns before them determine, in order.
@@ -34,7 +34,7 @@ pub(super) fn dependent(columns: &[Vec<f64>]) -> Vec<usize> {
             (0..size).filter(|&only| !any(&columns[only], |value| value != 0.0)),
         );
     }
-    let (sparsity, mut lower) = (Sparsity::of(columns), Matrix::zeros(size, size));
+    let (sparsity, mut lower) = (SparseColumns::of(columns), Matrix::zeros(size, size));
     for (j, column) in columns.iter().enumerate() {
         let product = sparsity.products(column);
         (0..=j).for_each(|k| lower[(j, k)] = product(k, &columns[k]));

@@ -29,9 +29,9 @@ impl SparseColumn {
 
 /// Which of some columns are sparse.
 #[derive(Debug, Default)]
-pub(crate) struct Sparsity(Vec<Option<SparseColumn>>);
+pub(crate) struct SparseColumns(Vec<Option<SparseColumn>>);
 
-impl Sparsity {
+impl SparseColumns {
     pub fn of(columns: &[Vec<f64>]) -> Self {
         let wide = columns.iter().filter(|_| columns.len() >= LEAST_COLUMNS);
         Self(wide.map(|values| SparseColumn::new(values)).collect())
@@ -70,7 +70,7 @@ mod tests {
         let mut columns: Vec<Vec<f64>> = rows().take(30).map(level).collect();
         columns.push(rows().map(libm::cos).collect());
         let (sparsity, values) = (
-            Sparsity::of(&columns),
+            SparseColumns::of(&columns),
             Vec::from_iter(rows().map(libm::sin)),
         );
         assert_eq!(sparsity.0.iter().flatten().count(), 30);

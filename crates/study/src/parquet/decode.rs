@@ -10,12 +10,12 @@ use std::{
     path::Path,
 };
 
-use polars_error::{PolarsError, PolarsResult};
 use polars_arrow::{
     array::{Array, BinaryViewArray, BooleanArray, PrimitiveArray, Utf8ViewArray},
     datatypes::{ArrowDataType, ArrowSchema, Field},
     types::NativeType,
 };
+use polars_error::{PolarsError, PolarsResult};
 use polars_parquet::read::{
     BasicDecompressor, ColumnChunkMetadata, FileMetadata, Filter, PageReader,
     column_iter_to_arrays, infer_schema, read_metadata, schema::parquet_to_arrow_schema,

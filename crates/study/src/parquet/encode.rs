@@ -8,12 +8,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use polars_error::{PolarsError, PolarsResult};
 use polars_arrow::{
     array::{Array, BooleanArray, DictionaryArray, PrimitiveArray, Utf8ViewArray},
     bitmap::Bitmap,
     datatypes::{ArrowDataType, ArrowSchema, Field, IntegerType},
 };
+use polars_error::{PolarsError, PolarsResult};
 use polars_parquet::write::{
     CompressedPage, CompressionOptions, DynIter, DynStreamingIterator, Encoding, FileWriter,
     KeyValue, ParquetType, StatisticsOptions, Version, WriteOptions, array_to_columns, compress,

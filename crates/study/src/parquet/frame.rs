@@ -2,8 +2,8 @@
 
 use std::{ops::Range, path::Path};
 
-use polars_error::PolarsResult;
 use polars_arrow::datatypes::ArrowDataType;
+use polars_error::PolarsResult;
 use survmc_core::{Column, ColumnKind, Frame};
 
 use super::{

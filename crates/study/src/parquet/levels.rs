@@ -4,8 +4,8 @@
 //! not, in the dictionary page that opens each chunk of the column.
 
 use indexmap::IndexSet;
-use polars_error::PolarsResult;
 use polars_arrow::datatypes::{ArrowDataType, Field};
+use polars_error::PolarsResult;
 use polars_parquet::read::FileMetadata;
 use survmc_core::{Column, ColumnKind};
 

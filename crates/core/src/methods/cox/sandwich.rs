@@ -3,7 +3,7 @@
 use crate::{
     Inference,
     numerics::linalg::{Matrix, Vector},
-    risk_sets::{Correction, Leverage, PartialLikelihood, Solution},
+    risk_sets::{Leverage, PartialLikelihood, SandwichCorrection, Solution},
     sample::Sample,
 };
 
@@ -70,7 +70,8 @@ impl Sandwich {
             return f64::INFINITY;
         };
         let by_free: Vec<f64> = self.free.iter().map(|&k| by_coefficient[k]).collect();
-        let Some(Correction { factors, degrees }) = leverage.correction(&by_free, by_level) else {
+        let Some(SandwichCorrection { factors, degrees }) = leverage.correction(&by_free, by_level)
+        else {
             influence.fill(f64::NAN);
             return f64::NAN;
         };

@@ -4,8 +4,8 @@
 //! takes the integral. The parameter is σ = √v, and η = σ·u.
 
 use super::{
-    effects::{Integral, Integration, Integrator},
     gaps::SlotTerm,
+    integral::{Integral, Integration, Integrator},
     layout::Layout,
 };
 use crate::numerics::{lanes::*, stream::Stream};
@@ -58,34 +58,13 @@ struct Point<S: Simd> {
     frailty: Lanes<S>,
 }
 
-/// Sums over a rule's points, each weighted by the integrand.
-#[derive(Clone, Copy)]
-struct Sums<S: Simd, const N: usize>([Lanes<S>; N]);
-
-impl<S: Simd, const N: usize> Sums<S, N> {
-    #[inline(always)]
-    fn add(&mut self, weight: Lanes<S>, terms: [Lanes<S>; N]) {
-        for (sum, term) in self.0.iter_mut().zip(terms) {
-            *sum += weight * term;
-        }
-    }
-
-    #[inline(always)]
-    fn means(mut self, reciprocal: Lanes<S>) -> [Lanes<S>; N] {
-        for sum in &mut self.0 {
-            *sum *= reciprocal;
-        }
-        self.0
-    }
-}
-
 struct CoarseGamma<S: Simd> {
     simd: S,
     /// By batch.
     modes: Vec<Lanes<S>>,
     /// By slot of one batch: its terms at one point, and their sums.
     terms: Vec<SlotTerm<S>>,
-    sums: Vec<Sums<S, 5>>,
+    sums: Vec<[Lanes<S>; 5]>,
 }
 
 /// The slots of one batch, at some σ.
@@ -180,9 +159,9 @@ impl<S: Simd> CoarseGamma<S> {
         let (top, zero) = (self.find_mode(batch, mode), splat(self.simd, 0.0));
         let sharpness = top.by_latent[1] + batch.deviation * batch.deviation;
         let spacing = splat(self.simd, SPACING) / sharpness.sqrt();
-        let (mut mass, mut shared) = (zero, Sums([zero; 9]));
+        let (mut mass, mut shared) = (zero, [zero; 9]);
         self.sums.clear();
-        self.sums.resize(self.terms.len(), Sums([zero; 5]));
+        self.sums.resize(self.terms.len(), [zero; 5]);
         for (first, side) in [(0, 1.0), (1, -1.0)] {
             for step in first..MOST_POINTS_ON_A_SIDE {
                 let u = *mode + spacing * (side * step as f64);
@@ -192,7 +171,8 @@ impl<S: Simd> CoarseGamma<S> {
                 let x = point.frailty - top.frailty;
                 let (square, curvature) = (x * x, bend - score * score);
                 mass += weight;
-                shared.add(
+                add_weighted(
+                    &mut shared,
                     weight,
                     [
                         score,
@@ -208,7 +188,11 @@ impl<S: Simd> CoarseGamma<S> {
                 );
                 for (sums, term) in self.sums.iter_mut().zip(&self.terms) {
                     let (own, cross) = (term.weight, term.rise * u + term.weight * score);
-                    sums.add(weight, [own, own * x, own * square, term.variance, cross]);
+                    add_weighted(
+                        sums,
+                        weight,
+                        [own, own * x, own * square, term.variance, cross],
+                    );
                 }
                 if fall.simd_lt(REACH).all_false() {
                     break;
@@ -216,6 +200,7 @@ impl<S: Simd> CoarseGamma<S> {
             }
         }
         let reciprocal = splat(self.simd, 1.0) / mass;
+        shared.iter_mut().for_each(|sum| *sum *= reciprocal);
         let [
             score,
             curvature,
@@ -223,7 +208,7 @@ impl<S: Simd> CoarseGamma<S> {
             mean,
             mean_square,
             powers @ ..,
-        ] = shared.means(reciprocal);
+        ] = shared;
         Integrals {
             logarithm: [
                 top.density + ln(mass * spacing),
@@ -247,7 +232,9 @@ impl<S: Simd> CoarseGamma<S> {
         let rest = fourth - second * second - skew * skew / variance;
         let (regression, spreads) = (skew / variance, [variance.sqrt(), rest.sqrt()]);
         for (slot, sums) in (start..).step_by(LANES).zip(&self.sums) {
-            let [weight, by_first, by_second, own, cross] = sums.means(found.reciprocal);
+            let mut means = *sums;
+            means.iter_mut().for_each(|sum| *sum *= found.reciprocal);
+            let [weight, by_first, by_second, own, cross] = means;
             let linear = by_first - weight * first;
             let quadratic = by_second - weight * second - regression * linear;
             store(weight, &mut integral.weights, slot);

@@ -2,7 +2,7 @@
 
 use super::{
     covariance::Covariance,
-    effects::Integration,
+    integral::Integration,
     likelihood::{Derivatives, Likelihood, Problem, Trace},
     quadrature::Quadrature,
     solution::{Algorithm, Position, Solution},

@@ -6,7 +6,7 @@
 use special::Gamma as _;
 
 use super::{
-    effects::{Chains, Integral, Integration, Integrator},
+    integral::{Chains, Integral, Integration, Integrator},
     layout::Layout,
 };
 use crate::numerics::{lanes, roots::find_root, stream::Stream};

@@ -3,7 +3,7 @@
 //! An event that is known only to lie in its gap has the chance 1 − exp(−y), where y is its row's
 //! cumulative hazard there. That has no Poisson form, so each gap has a slot of its own.
 
-use super::{effects::Integral, layout::Layout};
+use super::{integral::Integral, layout::Layout};
 use crate::numerics::lanes::*;
 
 /// Below this y the closed forms cancel, and their series are exact to ten digits.

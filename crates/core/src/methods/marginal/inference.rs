@@ -2,9 +2,9 @@
 
 use super::{
     covariance::Covariance,
-    effects::{Integral, Integration},
     estimands::Uncertain,
     informative_size::SizeBias,
+    integral::{Integral, Integration},
     likelihood::{Likelihood, Problem},
     own_baselines::OwnBaseline,
     profile::Profiler,

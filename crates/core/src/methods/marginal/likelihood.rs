@@ -4,8 +4,8 @@
 
 use super::{
     covariance::Covariance,
-    effects::{Integral, Integration, Integrator},
     gaps,
+    integral::{Integral, Integration, Integrator},
     layout::Layout,
     restriction::Working,
 };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     confirmation::Confirmation,
     covariance::Covariance,
-    effects::{Chains, Sampler},
+    integral::{Chains, Sampler},
     likelihood::{Derivatives, Problem, Trace},
     settings::with_shared_settings,
     solution::{Algorithm, Position, Solution},

@@ -8,13 +8,13 @@
 mod coarse_gamma;
 mod confirmation;
 mod covariance;
-mod effects;
 mod estimands;
 mod gamma;
 mod gaps;
 mod gaussian;
 mod inference;
 mod informative_size;
+mod integral;
 mod layout;
 mod likelihood;
 mod mcem;
@@ -32,7 +32,7 @@ mod truncation;
 mod units;
 mod worker;
 
-pub use effects::Sampler;
+pub use integral::Sampler;
 pub use mcem::Mcem;
 pub use quadrature::Quadrature;
 pub use saem::{Saem, SaemAlgorithm};

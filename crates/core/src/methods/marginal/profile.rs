@@ -2,7 +2,7 @@
 
 use super::{
     covariance::Covariance,
-    effects::Integration,
+    integral::Integration,
     likelihood::{Likelihood, Problem},
     solution::Solution,
 };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     covariance::Covariance,
-    effects::Integration,
+    integral::Integration,
     likelihood::{Likelihood, Problem, Trace},
     settings::with_shared_settings,
     solution::{Algorithm, Position, Solution, most_points, small_columns},

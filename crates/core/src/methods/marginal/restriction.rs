@@ -1,6 +1,6 @@
 //! The working model of a fit, and the restricted likelihood that it gives.
 
-use super::{covariance::Covariance, effects::Integral, likelihood::Problem};
+use super::{covariance::Covariance, integral::Integral, likelihood::Problem};
 use crate::{
     effects::{Rows, Sensitivity, WorkingModel, cross_products},
     exposure::ExpectedEvents,

@@ -2,7 +2,7 @@
 
 use super::{
     covariance::Covariance,
-    effects::Integration,
+    integral::Integration,
     likelihood::{Problem, Trace},
 };
 use crate::{FitError, Name, effects::PrecisionSums, numerics::linalg::Matrix};

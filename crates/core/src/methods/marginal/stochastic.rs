@@ -3,7 +3,7 @@
 use super::{
     confirmation::Confirmation,
     covariance::Covariance,
-    effects::{Chains, Integration},
+    integral::{Chains, Integration},
     likelihood::{Derivatives, Likelihood, Problem, Trace},
     solution::{Position, Solution, most_points},
 };

@@ -3,7 +3,7 @@
 
 use super::{
     covariance::Covariance,
-    effects::{Integral, Integration, Integrator},
+    integral::{Integral, Integration, Integrator},
     layout::Layout,
 };
 use crate::numerics::stream::Stream;

@@ -2,10 +2,10 @@
 
 use super::{
     coarse_gamma::coarse_gamma,
-    effects::Integrator,
     gamma::Gamma,
     gaussian::{gaussian, nested, partial},
     inference::Report,
+    integral::Integrator,
     layout::Layout,
     likelihood::{CONCAVE_TOLERANCE, Effects, Likelihood, Problem},
     own_baselines::{OwnBaseline, centre_effects},

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     FitError, Inference,
     numerics::lanes::dot,
-    risk_sets::{Correction, Leverage},
+    risk_sets::{Leverage, SandwichCorrection},
 };
 
 pub struct Sandwich {
@@ -76,8 +76,8 @@ impl Sandwich {
         }
     }
 
-    fn correction(&self, weights: &[f64], positions: Positions, at: &[f64]) -> Correction {
-        let alike = |factor: f64, degrees: f64| Correction {
+    fn correction(&self, weights: &[f64], positions: Positions, at: &[f64]) -> SandwichCorrection {
+        let alike = |factor: f64, degrees: f64| SandwichCorrection {
             factors: vec![factor; self.count],
             degrees,
         };

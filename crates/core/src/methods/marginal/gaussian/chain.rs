@@ -6,7 +6,7 @@ use super::{
     table::{Table, kernel},
 };
 use crate::{
-    methods::marginal::effects::{Chains, Sampler},
+    methods::marginal::integral::{Chains, Sampler},
     numerics::{lanes::*, linalg::Matrix, stream::Stream},
 };
 

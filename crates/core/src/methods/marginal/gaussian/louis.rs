@@ -12,7 +12,7 @@ use super::{
     score::Score,
     table::{Table, dot, kernel, multiply},
 };
-use crate::{methods::marginal::effects::Integral, numerics::lanes::*};
+use crate::{methods::marginal::integral::Integral, numerics::lanes::*};
 
 /// A landmark's pivot is rounding if it is below these shares of its residual variance and of its
 /// squared mean.

@@ -28,7 +28,7 @@ use self::{
 };
 use super::{
     covariance::Covariance,
-    effects::{Integral, Integration, Integrator},
+    integral::{Integral, Integration, Integrator},
     layout::Layout,
     own_baselines::WithinClusters,
 };
@@ -293,7 +293,7 @@ mod tests {
     use crate::{
         Column, Formula, Frame,
         effects::Pattern,
-        methods::marginal::effects::{Chains, Sampler},
+        methods::marginal::integral::{Chains, Sampler},
         numerics::linalg::Matrix,
         sample::{MissingStrata, Sample},
     };

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     methods::marginal::{
         covariance::Covariance,
-        effects::{Integral, Integration, Integrator},
+        integral::{Integral, Integration, Integrator},
         layout::Layout,
     },
     numerics::{hermite::gauss_hermite, lanes::*, stream::Stream},

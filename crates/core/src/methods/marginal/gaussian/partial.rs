@@ -11,7 +11,7 @@ use super::{
     table::{Table, dot, kernel},
 };
 use crate::{
-    methods::marginal::{covariance::Covariance, effects::Integral, layout::Layout},
+    methods::marginal::{covariance::Covariance, integral::Integral, layout::Layout},
     numerics::{lanes::*, linalg::Matrix},
 };
 

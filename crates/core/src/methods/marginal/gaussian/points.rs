@@ -2,7 +2,7 @@
 
 use super::table::{Table, dot, kernel};
 use crate::{
-    methods::marginal::effects::Integral,
+    methods::marginal::integral::Integral,
     numerics::{hermite::gauss_hermite, lanes::*, linalg::Matrix, stream::Stream},
 };
 

@@ -5,7 +5,7 @@ use super::{
     table::Table,
 };
 use crate::{
-    methods::marginal::{covariance::Covariance, effects::Integral, layout::Layout},
+    methods::marginal::{covariance::Covariance, integral::Integral, layout::Layout},
     numerics::lanes::Simd,
 };
 

@@ -12,7 +12,7 @@ use super::{
     points::WeightedPoints,
     table::{Table, dot, kernel, multiply},
 };
-use crate::{methods::marginal::effects::Integral, numerics::lanes::*};
+use crate::{methods::marginal::integral::Integral, numerics::lanes::*};
 
 /// The complete-data scores at each point.
 pub(super) struct Score<S: Simd> {

@@ -76,13 +76,6 @@ fn totals<S: Simd>(
     sums
 }
 
-#[inline(always)]
-fn add<S: Simd, const N: usize>(sums: &mut [Lanes<S>; N], weight: Lanes<S>, terms: [Lanes<S>; N]) {
-    for (sum, term) in sums.iter_mut().zip(terms) {
-        *sum = fma(weight, term, *sum);
-    }
-}
-
 /// What a slot needs the means of.
 #[inline(always)]
 fn slot_terms<S: Simd>(term: &SlotTerm<S>, w: Lanes<S>, residual: Lanes<S>) -> [Lanes<S>; 6] {
@@ -176,7 +169,7 @@ impl<S: Simd> InnerRule<S> {
                 information += exposure * term.rise;
             }
             let (s, stein) = (w * residual, spread * v * (residual * sd - w));
-            add(
+            add_weighted(
                 &mut shared,
                 weight,
                 [
@@ -190,13 +183,13 @@ impl<S: Simd> InnerRule<S> {
                     stein,
                 ],
             );
-            add(
+            add_weighted(
                 &mut first,
                 weight,
                 slot_terms(&SlotTerm::untied(of.exposure[0], e), w, residual),
             );
             for (sums, term) in self.sums.iter_mut().zip(terms) {
-                add(sums, weight, slot_terms(term, w, residual));
+                add_weighted(sums, weight, slot_terms(term, w, residual));
             }
         }
         let value =

@@ -4,8 +4,8 @@
 use super::{Unrolled, small::*};
 use crate::{
     methods::marginal::{
-        effects::Integral,
         gaussian::{louis::pivot_reciprocal, points::WeightedPoints, table::dot},
+        integral::Integral,
     },
     numerics::lanes::*,
 };

@@ -22,7 +22,7 @@ use super::{
     table::{Table, exponentiate, kernel},
 };
 use crate::{
-    methods::marginal::{covariance::Covariance, effects::Integral, layout::Layout},
+    methods::marginal::{covariance::Covariance, integral::Integral, layout::Layout},
     numerics::lanes::*,
 };
 
