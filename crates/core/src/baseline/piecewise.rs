@@ -163,18 +163,23 @@ pub(super) fn stratum(cuts: &[f64], rows: &Rows<'_>, members: &[u32]) -> Result<
             first: start.len(),
             ..Spells::default()
         };
-        spells.rows.reserve(staying.len());
-        spells.factors.reserve(staying.len());
-        staying.retain(|&row| {
+        spells.rows.resize(staying.len(), 0);
+        spells.factors.resize(staying.len(), 0.0);
+        // Without a branch, because times come at random.
+        let (mut followed, mut left) = (0, 0);
+        for at in 0..staying.len() {
+            let row = staying[at];
             let time = rows.time[row as usize];
             let length = time.min(to) - rows.start(row).max(from);
-            if length > 0.0 {
-                spells.rows.push(row);
-                spells.factors.push(length * rows.multiplier(row));
-            }
+            (spells.rows[followed], staying[left]) = (row, row);
+            spells.factors[followed] = length * rows.multiplier(row);
+            followed += usize::from(length > 0.0);
+            left += usize::from(time > to);
             events += rows.events[row as usize] * f64::from(time <= to);
-            time > to
-        });
+        }
+        spells.rows.truncate(followed);
+        spells.factors.truncate(followed);
+        staying.truncate(left);
         if events > 0.0 {
             spells.rows.first().ok_or_else(no_follow_up)?;
             start.push(libm::log(events / lanes::sum(&spells.factors)));

@@ -19,6 +19,8 @@ const ON_A_GRID: f64 = 2.0 / 3.0;
 const BEFORE_ZERO: f64 = -1.0;
 /// 2⁶⁴ over the golden ratio, whose multiples scatter evenly.
 const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
+/// Rows between two looks at the count of distinct times.
+const BLOCK: usize = 256;
 
 /// The event times that have several events.
 fn tied_times(sets: &RiskSets) -> Vec<usize> {
@@ -63,21 +65,24 @@ fn are_coarse(sets: &RiskSets) -> bool {
     chances.sum::<f64>() > COARSE * lanes::sum(&sets.event)
 }
 
-/// The share of the events that repeat the time of another, or a hundredth more. A bit for each
-/// hashed time gives it without a sort.
-fn repeated_share(sample: &Sample) -> f64 {
-    let (mut seen, mut repeats) = (vec![0u64; sample.len().next_power_of_two().max(2)], 0);
+/// Whether over `share` of the events repeat the time of another, give or take a hundredth. A bit for
+/// each hashed time tells without a sort, and often before the last row.
+fn has_repeats(sample: &Sample, share: f64) -> bool {
+    let (mut seen, mut distinct) = (vec![0u64; sample.len().next_power_of_two().max(2)], 0);
     let shift = 64 - (64 * seen.len()).ilog2();
-    for (time, &status) in sample.time.iter().zip(&sample.status) {
-        let hash = (time.to_bits() ^ time.to_bits() >> 32).wrapping_mul(SCATTER) >> shift;
-        let (word, bit) = (
-            &mut seen[hash as usize / 64],
-            u64::from(status > 0.0) << (hash % 64),
-        );
-        repeats += usize::from(*word & bit != 0);
-        *word |= bit;
-    }
-    repeats as f64 / sample.events as f64
+    let mut blocks = sample.time.chunks(BLOCK).zip(sample.status.chunks(BLOCK));
+    blocks.all(|(times, statuses)| {
+        for (time, &status) in times.iter().zip(statuses) {
+            let hash = (time.to_bits() ^ time.to_bits() >> 32).wrapping_mul(SCATTER) >> shift;
+            let (word, bit) = (
+                &mut seen[hash as usize / 64],
+                u64::from(status > 0.0) << (hash % 64),
+            );
+            distinct += usize::from(!*word & bit != 0);
+            *word |= bit;
+        }
+        (sample.events - distinct) as f64 / sample.events as f64 > share
+    })
 }
 
 /// An event that is known only to lie in the gap before its time.
@@ -92,7 +97,7 @@ pub struct TiedEvent {
 
 /// The tied events, if times are coarse. A parametric baseline also needs them to be on a grid.
 pub fn coarse_events(sample: &Sample, is_parametric: bool) -> Vec<TiedEvent> {
-    if repeated_share(sample) <= if is_parametric { ON_A_GRID } else { COARSE } {
+    if !has_repeats(sample, if is_parametric { ON_A_GRID } else { COARSE }) {
         return Vec::new();
     }
     let (mut sets, mut rows) = (RiskSets::default(), FollowUp::from(sample));
