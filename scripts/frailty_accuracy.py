@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure SAEM against the exact maximum, and the coverage of both, for docs/frailty.md.
+"""Measure SAEM against the exact maximum, and the coverage of both, for docs/accuracy.md.
 
     scripts/frailty_accuracy.py [SURVMC]
 
