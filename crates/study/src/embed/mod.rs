@@ -9,7 +9,7 @@ mod settings;
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::LazyLock,
+    sync::{LazyLock, Once},
 };
 
 pub use child::{Child, Event};
@@ -24,7 +24,7 @@ use crate::{
     plan::{Overrides, Plan},
     replicate::Replicator,
     study_file,
-    support::catch_panic,
+    support::{catch_panic, keep_freed_memory},
     tables::Results,
     terminal,
 };
@@ -72,6 +72,8 @@ impl FitRequest {
     where
         S: ColumnSource<Error: From<Error>>,
     {
+        static HEAP: Once = Once::new();
+        HEAP.call_once(keep_freed_memory);
         let settings = settings::assignments(&self.settings);
         let build = |kind: &str| REGISTRY.build_method(kind, &settings);
         let requested = self.method.as_deref().map(build).transpose()?;
