@@ -192,6 +192,13 @@ pub struct Tables {
 impl Tables {
     /// Reads them, and checks each against the manifest.
     pub fn read(folder: &Path) -> Result<Self> {
+        // A forked process would wait for ever on rayon's global pool, whose threads it lacks.
+        let read = |pool: &rayon::ThreadPool| pool.install(|| Self::read_in_pool(folder));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1);
+        (pool.build_scoped(rayon::ThreadBuilder::run, read)).map_err(Error::system)?
+    }
+
+    fn read_in_pool(folder: &Path) -> Result<Self> {
         let results = Results::open(folder)?;
         let frames = Table::ALL.into_iter().map(|table| {
             results.verify(table)?;
