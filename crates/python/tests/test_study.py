@@ -142,6 +142,13 @@ def test_a_forked_process_runs_a_study() -> None:
         assert pool.apply_async(count_fits, ["child"]).get(120) == 60
 
 
+def test_a_forked_process_simulates() -> None:
+    data = survmc.simulate(STUDY)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        again = pool.apply_async(survmc.simulate, [STUDY]).get(120)
+    pd.testing.assert_frame_equal(again, data)
+
+
 def test_faults_are_exceptions_with_the_commands_message() -> None:
     with pytest.raises(survmc.InputError, match="the nearest is `seed`"):
         survmc.run({**STUDY, "sead": 2})

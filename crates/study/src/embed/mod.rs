@@ -128,6 +128,14 @@ pub fn free_parameters(fit: &Fit) -> usize {
     fit.estimates.iter().filter(is_free).count()
 }
 
+/// Leaves no thread behind. A forked process would wait for ever on rayon's global pool, whose
+/// threads it lacks.
+fn in_own_pool<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(1);
+    let outcome = builder.build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(work));
+    outcome.map_err(Error::system)?
+}
+
 /// A study file, or what one would hold.
 pub enum Study {
     /// Its path.
@@ -168,7 +176,8 @@ impl Study {
             ..Overrides::default()
         };
         let simulate = || {
-            let plan = Plan::parse(&self.text()?, self.path(), &REGISTRY, &overrides)?;
+            let text = self.text()?;
+            let plan = in_own_pool(|| Plan::parse(&text, self.path(), &REGISTRY, &overrides))?;
             let mut replicator = Replicator::new(&plan);
             replicator.generate(plan.scenario(scenario)?, replication)?;
             Ok(replicator.data().clone())
@@ -192,10 +201,7 @@ pub struct Tables {
 impl Tables {
     /// Reads them, and checks each against the manifest.
     pub fn read(folder: &Path) -> Result<Self> {
-        // A forked process would wait for ever on rayon's global pool, whose threads it lacks.
-        let read = |pool: &rayon::ThreadPool| pool.install(|| Self::read_in_pool(folder));
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(1);
-        (pool.build_scoped(rayon::ThreadBuilder::run, read)).map_err(Error::system)?
+        in_own_pool(|| Self::read_in_pool(folder))
     }
 
     fn read_in_pool(folder: &Path) -> Result<Self> {
