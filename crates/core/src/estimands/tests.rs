@@ -3,8 +3,15 @@
 use approx::assert_abs_diff_eq;
 use libm::{exp, pow};
 
-use super::*;
-use crate::{Column, CurveSummary, Frame, Model, numerics::stream::Stream, sample::MissingStrata};
+use super::{evaluation::Evaluation, *};
+use crate::{
+    Column, CurveSummary, Estimand, Fit, Frame, Model, Name, Task,
+    numerics::{
+        lanes::{dot, sum},
+        stream::Stream,
+    },
+    sample::MissingStrata,
+};
 
 const ROWS: usize = 40;
 
