@@ -1,11 +1,13 @@
 //! What every estimator with random effects reports in the same way.
 
+mod informative_size;
 mod pattern;
 mod report;
 mod small_sample;
 mod variance;
 mod working;
 
+pub(crate) use informative_size::SizeBias;
 pub(crate) use pattern::Pattern;
 pub(crate) use report::{Estimates, Parameters, VarianceProfile};
 pub(crate) use small_sample::Correction;

@@ -3,7 +3,6 @@
 use super::{
     covariance::Covariance,
     estimands::Uncertain,
-    informative_size::SizeBias,
     integral::{Integral, Integration},
     likelihood::{Likelihood, Problem},
     own_baselines::OwnBaseline,
@@ -14,7 +13,7 @@ use super::{
 };
 use crate::{
     Fit, Frame, Inference, Name, Parameter, Status, Task,
-    effects::{Correction, Estimates, cluster_effects},
+    effects::{Correction, Estimates, SizeBias, cluster_effects},
     numerics::{
         lanes,
         linalg::{Matrix, inverse},
@@ -92,24 +91,17 @@ impl Report<'_, '_> {
         };
         let entries = &values[reported.coefficients..];
         let falls: Vec<_> = covariance.pivots.iter().zip(entries).map(fall).collect();
-        let is_small_sample = self.inference != Inference::Wald;
-        let working =
-            (is_small_sample || self.own_baseline.is_some()).then(|| Working::new(problem));
+        let working = (self.inference != Inference::Wald).then(|| Working::new(problem));
         let coefficients = reported.coefficients;
-        let size_bias = self.own_baseline.and(working.as_ref()).and_then(|working| {
+        let size_bias = self.own_baseline.and_then(|_| {
             let top = (
                 &at[..coefficients],
                 &errors,
                 &covariance.factor(&at[fixed..]),
             );
             let means = self.moments(problem, &solution).means;
-            SizeBias::new(
-                sample,
-                &problem.layout.clusters,
-                &working.model,
-                top,
-                &means,
-            )
+            let lanes = problem.layout.lanes_by_code();
+            SizeBias::new(sample, top, |code, effect| means[effect][lanes[code]])
         });
         let likelihood_errors = errors.clone();
         if let Some(SizeBias { bias, covariance }) = &size_bias {
@@ -118,7 +110,6 @@ impl Report<'_, '_> {
             own += covariance;
         }
         let (correction, working_size) = working
-            .filter(|_| is_small_sample)
             .and_then(|working| self.correction(working, problem, at, &falls))
             .unzip();
         let mut found = Estimates {
@@ -266,10 +257,7 @@ impl Report<'_, '_> {
             means, products, ..
         } = self.moments(problem, solution);
         let (sample, layout) = (self.units.sample, problem.layout);
-        let mut lanes = vec![0; layout.clusters.len()];
-        (0..)
-            .zip(&layout.clusters)
-            .for_each(|(lane, &cluster)| lanes[cluster as usize] = lane);
+        let lanes = layout.lanes_by_code();
         // The integral has a subcluster's effect in its slot.
         let (inner_effect, mut slots) = (layout.outer_effect.map(|outer| 1 - outer), Vec::new());
         if let Some(effect) = inner_effect {

@@ -252,6 +252,15 @@ impl Layout {
         self.batches.iter().enumerate().flat_map(of_batch).collect()
     }
 
+    /// By a cluster's code: its place in `clusters`.
+    pub fn lanes_by_code(&self) -> Vec<usize> {
+        let mut lanes = vec![0; self.clusters.len()];
+        (0..)
+            .zip(&self.clusters)
+            .for_each(|(lane, &code)| lanes[code as usize] = lane);
+        lanes
+    }
+
     /// Whether landmarks were dropped, since the effects are nearly normal given so many events.
     pub fn is_nearly_normal(&self) -> bool {
         self.landmarks == 0 && self.outer_effect.is_none()

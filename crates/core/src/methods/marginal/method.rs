@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Raised when a change to what the algorithms share changes their numbers.
-const SHARED_REVISION: u32 = 8;
+const SHARED_REVISION: u32 = 9;
 
 impl<A: Algorithm + Clone + Send + Sync + 'static> Method for A
 where

@@ -13,7 +13,6 @@ mod gamma;
 mod gaps;
 mod gaussian;
 mod inference;
-mod informative_size;
 mod integral;
 mod layout;
 mod likelihood;

@@ -4,8 +4,8 @@
 
 use std::collections::HashMap;
 
+use super::{Rows, WorkingModel, centred, sums_by};
 use crate::{
-    effects::{WorkingModel, centred, sums_by},
     numerics::{
         lanes,
         linalg::{Matrix, Vector},
@@ -20,7 +20,7 @@ const SCORING_STEPS: usize = 5;
 const CORRELATION_VARIANCE: f64 = 1.0 / 3.0;
 
 /// What to take from β, and what to add to its covariance.
-pub(super) struct SizeBias {
+pub(crate) struct SizeBias {
     pub bias: Vector,
     pub covariance: Matrix,
 }
@@ -103,37 +103,50 @@ fn elasticity(sample: &Sample, expected: &[f64]) -> f64 {
 }
 
 impl SizeBias {
-    /// At the maximum, which has `beta`, its `errors` and Σ = `root`·`root`ᵀ. `model` and `means`,
-    /// which is E(b | data) by effect, have the clusters in the order of `clusters`.
+    /// At the maximum, which has `beta`, `errors` that begin with its covariance, and
+    /// Σ = `root`·`root`ᵀ, all in the sample's units. `mean` is E(b | data), by a cluster's code and
+    /// an effect.
     pub fn new(
         sample: &Sample,
-        clusters: &[u32],
-        model: &WorkingModel,
         (beta, errors, root): (&[f64], &Matrix, &Matrix),
-        means: &[Vec<f64>],
+        mean: impl Fn(usize, usize) -> f64,
     ) -> Option<Self> {
-        let (codes, count, effects) = (&sample.clusters.codes, clusters.len(), means.len());
+        let (codes, count) = (&sample.clusters.codes, sample.clusters.len());
+        let effects = sample.effects.len();
+        let means = Matrix::from_fn(count, effects, mean);
         let mut predictor = sample.offset.clone();
         predictor.resize(sample.len(), 0.0);
         for (x, &coefficient) in sample.fixed.columns().iter().zip(beta) {
             lanes::add_scaled(&mut predictor, coefficient, x);
         }
-        let mut risks = centred(&predictor, &vec![1.0; sample.len()], codes, count);
-        lanes::exp_in_place(&mut risks);
-        let expected = |strata| {
-            expected_events(
-                FollowUp {
-                    strata,
-                    ..sample.into()
-                },
-                &risks,
-            )
+        let expected = |predictor: &[f64], strata| {
+            let mut risks = centred(predictor, &vec![1.0; sample.len()], codes, count);
+            lanes::exp_in_place(&mut risks);
+            let rows = FollowUp {
+                strata,
+                ..sample.into()
+            };
+            expected_events(rows, &risks)
         };
-        let by_cluster = |values: &[f64]| -> Vec<f64> {
-            let sums = sums_by(values.iter().copied(), codes, count);
-            clusters.iter().map(|&code| sums[code as usize]).collect()
-        };
-        let levels = Levels::new(&by_cluster(&sample.status), &by_cluster(&expected(None)));
+        let by_cluster = |values: &[f64]| sums_by(values.iter().copied(), codes, count);
+        let levels = Levels::new(
+            &by_cluster(&sample.status),
+            &by_cluster(&expected(&predictor, None)),
+        );
+        let elasticity = elasticity(sample, &expected(&predictor, Some((codes, count))));
+        for (z, means) in sample.effects.columns().iter().zip(means.column_iter()) {
+            for ((predictor, z), &code) in predictor.iter_mut().zip(z).zip(codes) {
+                *predictor += z * means[code as usize];
+            }
+        }
+        let model = WorkingModel::new(&Rows {
+            cluster_count: count,
+            clusters: codes,
+            weights: &expected(&predictor, Some((codes, count))),
+            effects: sample.effects.columns(),
+            columns: sample.fixed.columns(),
+            strata: codes,
+        });
 
         // (21): κ, the covariance of b with the level.
         let (by_effect, sigma) = (model.integrated(root).by_effect, root * root.transpose());
@@ -142,9 +155,7 @@ impl SizeBias {
         });
         let prior = Matrix::identity(effects, effects) / (CORRELATION_VARIANCE * levels.variance);
         let shrink = (&sigma * information + prior).try_inverse()?;
-        let products = Vector::from_fn(effects, |a, _| {
-            lanes::dot(&means[a][..count], &levels.scores)
-        });
+        let products = means.tr_mul(&Vector::from_vec(levels.scores));
 
         // (22): how the mean score of β follows κ.
         let mut drift = Matrix::zeros(beta.len(), effects);
@@ -156,9 +167,7 @@ impl SizeBias {
                 Matrix::identity(effects, effects) - &sigma * sums.columns(0, effects);
             drift += sums.columns(effects, beta.len()).tr_mul(&unexplained);
         }
-        let slopes = errors.view((0, 0), (beta.len(), beta.len()))
-            * drift
-            * elasticity(sample, &expected(Some((codes, count))));
+        let slopes = errors.view((0, 0), (beta.len(), beta.len())) * drift * elasticity;
         Some(Self {
             bias: &slopes * &shrink * products,
             covariance: (&slopes * shrink * sigma * slopes.transpose()).symmetric_part(),
