@@ -1,6 +1,7 @@
 //! What every estimator with random effects reports in the same way.
 
 mod informative_size;
+mod joint;
 mod pattern;
 mod report;
 mod small_sample;
@@ -8,7 +9,8 @@ mod variance;
 mod working;
 
 pub(crate) use informative_size::SizeBias;
-pub(crate) use pattern::Pattern;
+pub(crate) use joint::{EffectDesign, EffectInformation, NO_ROW, Precision, Root, Turnover};
+pub(crate) use pattern::{Pattern, copies};
 pub(crate) use report::{Estimates, Parameters, VarianceProfile};
 pub(crate) use small_sample::Correction;
 pub(crate) use variance::{PrecisionSums, VarianceCurve};
@@ -17,10 +19,22 @@ pub(crate) use working::{
 };
 
 use crate::{
-    Column, Frame, Name, Parameter,
+    Column, FitError, Frame, Name, Parameter,
     formula::Formula,
     sample::{Sample, effect_names},
 };
+
+/// The most random effects, in all groupings. Work grows as their fourth power.
+const MOST_EFFECTS: usize = 20;
+
+pub(crate) fn refuse_too_many_effects(sample: &Sample) -> Result<(), FitError> {
+    match sample.random_terms().map(|(_, z)| z.len()).sum() {
+        ..=MOST_EFFECTS => Ok(()),
+        effects => Err(FitError::Data(format!(
+            "the formula has {effects} random effects, and may have at most {MOST_EFFECTS}"
+        ))),
+    }
+}
 
 /// `var.NAME` or `cov.NAME.NAME`.
 pub(crate) fn entry_name(effects: &[String], (a, b): (usize, usize)) -> Name {
@@ -50,14 +64,7 @@ pub(crate) fn cluster_effects(
 ) -> Frame {
     let (mut labels, mut codes, mut names) = (Vec::new(), Vec::new(), Vec::new());
     let (mut means, mut errors, mut first_effect) = (Vec::new(), Vec::new(), 0);
-    let further = sample
-        .further_terms
-        .iter()
-        .map(|term| (&term.clusters, &term.effects));
-    for (clusters, effects) in [(&sample.clusters, &sample.effects)]
-        .into_iter()
-        .chain(further)
-    {
+    for (clusters, effects) in sample.random_terms() {
         for code in 0..clusters.len() {
             for (effect, (name, scale)) in effects.names.iter().zip(&effects.scales).enumerate() {
                 let [mean, variance] = predict(code, first_effect + effect);

@@ -1,7 +1,7 @@
 //! The linear mixed model that stands in for a fit, to say how the coefficients' covariance depends
 //! on Σ: (2) to (4) of `docs/methods/effects.md`.
 
-use super::Pattern;
+use super::{Pattern, copies};
 use crate::{
     numerics::{
         lanes,
@@ -77,6 +77,15 @@ impl Sensitivity {
             slopes,
             information,
         })
+    }
+
+    /// For a likelihood that is already restricted by some of the fixed parameters, which have this
+    /// sensitivity on their own.
+    pub fn leave_out(&mut self, done: Self) {
+        self.restriction -= done.restriction;
+        self.gradient -= done.gradient;
+        self.used -= &done.used;
+        self.information -= done.used;
     }
 }
 
@@ -181,6 +190,15 @@ impl WorkingModel {
         Self { by_effect, fixed }
     }
 
+    /// With so many of its first fixed parameters taken as known.
+    pub fn without_first(&self, count: usize) -> Self {
+        let without = |sums: &Matrix| sums.clone().remove_columns(self.by_effect.len(), count);
+        Self {
+            by_effect: self.by_effect.iter().map(without).collect(),
+            fixed: self.fixed.view_range(count.., count..).into_owned(),
+        }
+    }
+
     /// (2): with the effects integrated out under Σ = `root`·`root`ᵀ, one column of it at a time.
     pub fn integrated(&self, root: &Matrix) -> Self {
         let (mut model, effects) = (self.clone(), self.by_effect.len());
@@ -207,8 +225,6 @@ impl WorkingModel {
     /// (3) and (4), at Σ = `root`·`root`ᵀ.
     pub fn sensitivity(&self, pattern: &Pattern, root: &Matrix) -> Option<Sensitivity> {
         let (Self { by_effect, fixed }, entries) = (self.integrated(root), pattern.entries());
-        // How often an entry stands in Σ.
-        let copies = |(a, b): (usize, usize)| if a == b { 1.0 } else { 2.0 };
         let precisions = |(a, b): (usize, usize), (c, d): (usize, usize)| {
             lanes::dot(
                 by_effect[a].column(b).as_slice(),

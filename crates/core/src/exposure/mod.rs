@@ -28,7 +28,7 @@ pub use records::Records;
 pub use report::baseline_names;
 pub use sums::ExpectedEvents;
 pub use ties::{TiedEvent, coarse_events};
-pub use within::Within;
+pub use within::{Links, Within};
 
 use crate::{
     Estimate, Frame, Task,

@@ -1,6 +1,14 @@
-//! The part of Cov(exp η | data) that links a slot to few others: the D of equation (2).
+//! The part of Cov(exp η | data) that has no factors: the D of equation (2).
 
-/// Each field is by slot, and may be empty.
+use std::{fmt::Debug, sync::Arc};
+
+/// A covariance of all slots that is known only by its products.
+pub trait Links: Debug + Send + Sync {
+    /// Adds its product with `values` to `sums`.
+    fn add_product(&self, values: &[f64], sums: &mut [f64]);
+}
+
+/// Each vector is by slot, and may be empty.
 #[derive(Clone, Debug, Default)]
 pub struct Within {
     /// What lies on the diagonal alone.
@@ -10,6 +18,8 @@ pub struct Within {
     /// Their product is the covariance of two slots in one subcluster. Those for exposures before
     /// entry follow the others, and count negatively.
     pub loadings: Vec<f64>,
+    /// What effects that several clusters share add.
+    pub links: Option<Arc<dyn Links>>,
 }
 
 impl Default for &Within {
@@ -18,6 +28,7 @@ impl Default for &Within {
             variances: Vec::new(),
             subclusters: Vec::new(),
             loadings: Vec::new(),
+            links: None,
         };
         &NOTHING
     }
@@ -25,7 +36,7 @@ impl Default for &Within {
 
 impl Within {
     pub(super) fn is_empty(&self) -> bool {
-        self.variances.is_empty() && self.loadings.is_empty()
+        self.variances.is_empty() && self.loadings.is_empty() && self.links.is_none()
     }
 
     /// Adds D times each of the `N` columns of `values` to `sums`.
@@ -36,6 +47,16 @@ impl Within {
         };
         for ((sum, &variance), value) in sums.iter_mut().zip(&self.variances).zip(values) {
             add(sum, variance, value);
+        }
+        if let Some(links) = &self.links {
+            for k in 0..N {
+                let column: Vec<f64> = values.iter().map(|value| value[k]).collect();
+                let mut linked = vec![0.0; column.len()];
+                links.add_product(&column, &mut linked);
+                sums.iter_mut()
+                    .zip(linked)
+                    .for_each(|(sum, linked)| sum[k] += linked);
+            }
         }
         let slots = self.subclusters.len();
         let halves = self.loadings.chunks(slots.max(1));
@@ -52,7 +73,7 @@ impl Within {
     }
 
     /// The same for one column.
-    pub(super) fn add_to(&self, values: &[f64], sums: &mut [f64]) {
+    pub fn add_to(&self, values: &[f64], sums: &mut [f64]) {
         self.add_product::<1>(values.as_chunks().0, sums.as_chunks_mut().0);
     }
 }

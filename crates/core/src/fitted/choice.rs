@@ -2,7 +2,7 @@
 
 use crate::{
     FitError, Formula, Frame, Method, Model,
-    effects::lies_within,
+    formula::RandomEffects,
     methods::{
         cox::Cox,
         marginal::{Quadrature, Saem},
@@ -10,7 +10,7 @@ use crate::{
         parametric::Parametric,
         penalised::Penalised,
     },
-    sample::{MissingStrata, Sample, effect_names},
+    sample::effect_names,
 };
 
 /// Quadrature's cost grows as a power of the number of effects.
@@ -73,11 +73,20 @@ pub(super) fn choose(formula: &Formula, data: &Frame) -> Result<Choice, FitError
 
 fn for_complete_rows(formula: &Formula, data: &Frame) -> Choice {
     if formula.random.len() > 1 {
-        return match has_nested_intercepts(formula, data) {
-            true => choice::<Quadrature>("quadrature", "the two intercepts are nested"),
-            false => choice::<Penalised>(
+        let effects = |random: &RandomEffects| {
+            let alone = Formula {
+                random: vec![random.clone()],
+                ..formula.clone()
+            };
+            effect_names(&alone, data).0.len()
+        };
+        return match formula.random.iter().map(effects).min() {
+            Some(..=MOST_EFFECTS_BY_QUADRATURE) => {
+                choice::<Quadrature>("quadrature", "the formula has several groupings")
+            }
+            _ => choice::<Penalised>(
                 "penalised",
-                "the groupings are not just two nested intercepts",
+                "every grouping has too many effects for quadrature",
             ),
         };
     }
@@ -91,23 +100,6 @@ fn for_complete_rows(formula: &Formula, data: &Frame) -> Choice {
             "saem",
             format!("{count} random effects per cluster make quadrature slow or impossible"),
         ),
-    }
-}
-
-fn has_nested_intercepts(formula: &Formula, data: &Frame) -> bool {
-    let (mut sample, model) = (
-        Sample::default(),
-        Quadrature::default().model(Some(formula), &Default::default()),
-    );
-    model.is_ok_and(|model| sample.load(&model, data, MissingStrata::Drop, &[]).is_ok()) && {
-        let groupings = [&sample.clusters, &sample.further_terms[0].clusters];
-        (0..2).any(|inner| {
-            lies_within(
-                &groupings[inner].codes,
-                groupings[inner].len(),
-                &groupings[1 - inner].codes,
-            )
-        })
     }
 }
 

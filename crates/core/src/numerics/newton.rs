@@ -47,6 +47,8 @@ pub struct Newton {
     pub max_iterations: u32,
     /// No parameter moves further than this in one step.
     pub max_step: f64,
+    /// A step shorter than this many standard errors is taken even if the value falls.
+    pub trusted: f64,
 }
 
 impl Default for Newton {
@@ -55,6 +57,7 @@ impl Default for Newton {
             tolerance: 1e-6,
             max_iterations: 100,
             max_step: 5.0,
+            trusted: 0.0,
         }
     }
 }
@@ -185,7 +188,9 @@ impl Newton {
                 trial_information.fill(0.0);
                 let reached = objective.evaluate(&trial, &mut gradient, &mut trial_information);
                 let overflows = floors.is_some() && !trial_information.sum().is_finite();
-                (is_no_lower(reached, value) && !overflows).then_some(reached)
+                let is_trusted =
+                    has_top && squared_length < self.trusted * self.trusted && reached.is_finite();
+                ((is_trusted || is_no_lower(reached, value)) && !overflows).then_some(reached)
             });
             let Some(reached) = reached else {
                 break Stop::Stalled;

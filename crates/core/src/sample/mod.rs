@@ -146,6 +146,13 @@ impl Sample {
         Ok(variables)
     }
 
+    /// The clusters of each random term, and the design of their effects.
+    pub fn random_terms(&self) -> impl Iterator<Item = (&Grouping, &Covariates)> + Clone {
+        let further = self.further_terms.iter();
+        std::iter::once((&self.clusters, &self.effects))
+            .chain(further.map(|term| (&term.clusters, &term.effects)))
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.rows.len()

@@ -75,6 +75,17 @@ pub fn assert_is_maximum(
     steps: &[f64],
     loglik: impl Fn(&[f64]) -> f64,
 ) -> Matrix {
+    assert_is_near_maximum(fit, at, steps, [0.01, 0.005, 0.01], loglik)
+}
+
+/// The same, to within a distance in standard errors, a gap in log-likelihood and a share of each error.
+pub fn assert_is_near_maximum(
+    fit: &Fit,
+    at: &[f64],
+    steps: &[f64],
+    [most_distance, most_gap, most_share]: [f64; 3],
+    loglik: impl Fn(&[f64]) -> f64,
+) -> Matrix {
     assert_eq!(fit.status, Status::Converged);
     let moved = |moves: &[(usize, f64)]| {
         let mut moved = at.to_vec();
@@ -104,19 +115,29 @@ pub fn assert_is_maximum(
     let covariance = information.cholesky().unwrap().inverse();
     let distance = (&covariance * &gradient).dot(&gradient).sqrt();
     assert!(
-        distance < 0.01,
+        distance < most_distance,
         "{distance} standard errors from the maximum"
     );
     assert!(
-        (fit.loglik.unwrap() - top).abs() < 0.005,
+        (fit.loglik.unwrap() - top).abs() < most_gap,
         "{:?} {top}",
         fit.loglik
     );
     for (k, reported) in fit.estimates.iter().enumerate() {
         let se = covariance[(k, k)].sqrt() * steps[k];
-        assert!((reported.se / se - 1.0).abs() < 0.01, "{reported:?} {se}");
+        assert!(
+            (reported.se / se - 1.0).abs() < most_share,
+            "{reported:?} {se}"
+        );
     }
     covariance
+}
+
+/// The mean of a function of a standard normal variable, by the trapezoid rule.
+pub fn normal_mean(integrand: impl Fn(f64) -> f64) -> f64 {
+    let points = (-24..=24).map(|step| f64::from(step) / 4.0);
+    let sum: f64 = points.map(|u| integrand(u) * exp(-u * u / 2.0)).sum();
+    sum / 4.0 / std::f64::consts::TAU.sqrt()
 }
 
 pub fn estimates_and_steps(fit: &Fit) -> (Vec<f64>, Vec<f64>) {

@@ -4,8 +4,10 @@ mod baselines;
 mod brute_force;
 mod coarse_times;
 mod few_clusters;
+mod groupings;
 mod invariance;
 mod large_clusters;
+mod many_strata;
 #[path = "../model4/mod.rs"]
 mod model4;
 mod nested;

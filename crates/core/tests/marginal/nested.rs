@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use survmc_core::Frame;
 
 use crate::{
-    brute_force::{assert_is_maximum, estimates_and_steps},
-    change_column, data_sets, fit, try_fit, wald_fit,
+    brute_force::{assert_is_maximum, estimates_and_steps, normal_mean},
+    change_column, data_sets, fit, wald_fit,
 };
 
 const FORMULA: &str = "x + (1 | cluster/subcluster)";
 
-fn data(clusters: usize, subclusters: usize, size: usize, mut changes: Value) -> Frame {
+pub fn data(clusters: usize, subclusters: usize, size: usize, mut changes: Value) -> Frame {
     changes["subclusters"] = json!(subclusters);
     changes["var"] = json!({"intercept": 0.8, "subcluster": {"intercept": 0.7}});
     data_sets(clusters, size, changes).next().unwrap()
@@ -22,15 +22,6 @@ fn data(clusters: usize, subclusters: usize, size: usize, mut changes: Value) ->
 /// the baseline's, of which `curve` gives the hazard at a time and its integral.
 fn loglik(data: &Frame, at: &[f64], curve: impl Fn(&[f64], f64) -> [f64; 2]) -> f64 {
     let [time, status, x] = ["time", "status", "x"].map(|name| data.values(name).unwrap());
-    let mean = |integrand: &dyn Fn(f64) -> f64| {
-        let point = |step: i32| f64::from(step) / 4.0;
-        (-24..=24)
-            .map(point)
-            .map(|u| integrand(u) * exp(-u * u / 2.0))
-            .sum::<f64>()
-            / 4.0
-            / std::f64::consts::TAU.sqrt()
-    };
     let own = |row: usize| curve(&at[3..], time[row]).map(|value| value * exp(at[0] * x[row]));
     let subcluster = |first: usize| {
         (first..first + 3).fold((0.0, 0.0), |sums, row| {
@@ -39,9 +30,9 @@ fn loglik(data: &Frame, at: &[f64], curve: impl Fn(&[f64], f64) -> [f64; 2]) -> 
     };
     let subclusters: Vec<_> = (0..data.rows()).step_by(3).map(subcluster).collect();
     let cluster = |subclusters: &[(f64, f64)]| {
-        log(mean(&|u| {
+        log(normal_mean(|u| {
             let given = |&(events, exposure): &(f64, f64)| {
-                mean(&|w| {
+                normal_mean(|w| {
                     let effect = at[1].sqrt() * u + at[2].sqrt() * w;
                     exp(events * effect - exposure * exp(effect))
                 })
@@ -128,20 +119,5 @@ fn hundreds_of_subclusters_need_no_more_outer_nodes() {
     for (found, exact) in default.estimates.iter().zip(&fine.estimates) {
         assert_relative_eq!(found.estimate, exact.estimate, epsilon = 0.01 * exact.se);
         assert_relative_eq!(found.se, exact.se, max_relative = 0.01);
-    }
-}
-
-#[test]
-fn other_groupings_are_sent_to_penalised() {
-    let data = data(6, 4, 3, json!({}));
-    let crossed = change_column(&data, "subcluster", |row, _| (row % 5) as f64);
-    for (formula, data) in [
-        ("(1 | cluster) + (1 | subcluster)", &crossed),
-        ("(1 + x | cluster/subcluster)", &data),
-    ] {
-        let message = try_fit("quadrature", &json!({}), formula, data)
-            .unwrap_err()
-            .to_string();
-        assert!(message.contains("`penalised`"), "{message}");
     }
 }

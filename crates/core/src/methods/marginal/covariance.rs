@@ -2,6 +2,8 @@
 //!
 //! The entries of L are free of constraints, and a singular Σ is an ordinary point among them.
 
+use std::ops::Range;
+
 use crate::{
     effects::{Pattern, PrecisionSums},
     numerics::linalg::{Matrix, Vector, inverse},
@@ -56,6 +58,33 @@ impl Covariance {
     /// The same covariances, except that `effect` has no variance.
     pub fn without(&self, effect: usize) -> Self {
         Self::new(self.pattern.without(effect), self.products.clone())
+    }
+
+    /// The covariances of L̃·L̃ᵀ, which have the same parameters.
+    pub fn plain(&self) -> Self {
+        let effects = self.pattern.effects;
+        Self::new(self.pattern.clone(), Matrix::identity(effects, effects))
+    }
+
+    /// The blocks among these `effects`, which are numbered anew.
+    pub fn of_effects(&self, effects: &Range<usize>) -> Self {
+        let blocks = self
+            .pattern
+            .blocks
+            .iter()
+            .filter(|block| effects.contains(&block[0]));
+        let renumbered =
+            |block: &Vec<usize>| block.iter().map(|effect| effect - effects.start).collect();
+        let pattern = Pattern {
+            effects: effects.len(),
+            blocks: blocks.map(renumbered).collect(),
+        };
+        Self::new(
+            pattern,
+            self.products
+                .view_range(effects.clone(), effects.clone())
+                .into_owned(),
+        )
     }
 
     /// Whether T is not the identity.

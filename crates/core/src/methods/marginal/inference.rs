@@ -204,19 +204,11 @@ impl Report<'_, '_> {
         if covariance.is_rebased() {
             working.rebase(basis);
         }
-        let plain = Covariance::new(
-            pattern.clone(),
-            Matrix::identity(pattern.effects, pattern.effects),
-        );
-        let matrix = plain.matrix(at);
-        let entries: Vec<_> = pattern
-            .entries()
-            .into_iter()
-            .map(|entry| matrix[entry])
-            .collect();
+        let plain = covariance.plain();
+        let entries = pattern.values(&plain.matrix(at));
         let found = working.sensitivity(&plain, at)?;
-        let correction =
-            Correction::new(found, pattern, &entries, falls, reml)?.rebased(basis, pattern);
+        let correction = Correction::new(found, pattern, entries.as_slice(), falls, reml)?
+            .rebased(basis, pattern);
         Some((correction, working.model.fixed.nrows()))
     }
 
@@ -272,6 +264,8 @@ impl Report<'_, '_> {
         cluster_effects(sample, self.task.data, |code, effect| {
             let place = if inner_effect == Some(effect) {
                 slots[code]
+            } else if layout.groupings.is_some() {
+                code
             } else {
                 lanes[code]
             };

@@ -4,6 +4,8 @@
 //! d events and η = z·b, a cluster contributes log E exp Σ(dη − A·exp η): (1) of
 //! `docs/methods/marginal.md`.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +14,7 @@ use crate::{
     effects::PrecisionSums,
     exposure::{Moments, Within},
     numerics::{
-        lanes::{self, Lanes, Simd},
+        lanes::{self, LANES, Lanes, Simd},
         linalg::{Matrix, Vector},
         stream::Stream,
     },
@@ -74,7 +76,8 @@ pub(super) struct Integral {
     pub precision_sums: Vec<PrecisionSums>,
     /// Whether to fill `means` and `products`.
     pub wants_moments: bool,
-    /// By effect and lane of each batch, or slot for a subcluster: E(b | data).
+    /// By effect and lane of each batch, or slot for a subcluster, or else code
+    /// for the clusters of any other groupings: E(b | data).
     pub means: Vec<Vec<f64>>,
     /// By pair of effects, row by row, and the same: E(b·bᵀ | data).
     pub products: Vec<Vec<f64>>,
@@ -98,6 +101,41 @@ impl Integral {
         self.precision_sums[effect].cubes += lanes::total(precisions * precisions * precisions);
     }
 
+    /// Adds the derivatives of a term that has this `gradient` and `information` in the entries of Σ.
+    /// Its last parameters are those of `covariance`, which have the values `at`.
+    pub fn add_by_entries(
+        &mut self,
+        covariance: &Covariance,
+        at: &[f64],
+        gradient: &Vector,
+        information: Matrix,
+    ) {
+        let (slopes, first) = (covariance.slopes(at), self.gradient.len() - at.len());
+        let mut own = self.gradient.rows_range_mut(first..);
+        own += &slopes * gradient;
+        let mut own = self.information.view_range_mut(first.., first..);
+        own += &slopes * information * slopes.transpose() - covariance.curvature(gradient);
+    }
+
+    /// Cov(exp η | data) times `values`, by slot.
+    pub fn covary(&self, batches: &[Range<usize>], values: &[f64]) -> Vec<f64> {
+        let mut sums = vec![0.0; values.len()];
+        self.within.add_to(values, &mut sums);
+        crate::vectorised!(simd => for batch in batches {
+            for factor in &self.factors {
+                let mut loading = lanes::splat(simd, 0.0);
+                for slot in batch.clone().step_by(LANES) {
+                    loading += lanes::load(simd, factor, slot) * lanes::load(simd, values, slot);
+                }
+                for slot in batch.clone().step_by(LANES) {
+                    let sum = lanes::load(simd, &sums, slot) + loading * lanes::load(simd, factor, slot);
+                    lanes::store(sum, &mut sums, slot);
+                }
+            }
+        });
+        sums
+    }
+
     pub fn moments(&self) -> Moments<'_> {
         Moments {
             weights: &self.weights,
@@ -119,6 +157,7 @@ impl Integral {
         let effects = layout.design.len();
         self.within.variances.clear();
         self.within.loadings.clear();
+        self.within.links = None;
         self.loglik = 0.0;
         self.acceptance = 0.0;
         self.weights.resize(layout.len(), 0.0);

@@ -7,13 +7,13 @@ use std::ops::Range;
 
 use crate::{
     FitError,
-    effects::{lies_within, sums_by},
+    effects::{EffectDesign, NO_ROW, lies_within, sums_by},
     exposure::TiedEvent,
     numerics::{
         lanes::{self, LANES},
         sort::Sorter,
     },
-    sample::{Grouping, Sample},
+    sample::{Covariates, Grouping, Sample},
 };
 
 /// Where each group is kept. Group g of a batch's lane l has the slot `start + 8g + l`; slots
@@ -40,7 +40,47 @@ pub(super) struct Layout {
     pub outer_effect: Option<usize>,
     /// If so, by slot: the first slot of its subcluster, which those of its gaps follow.
     pub subclusters: Vec<u32>,
+    /// If there are several groupings, other than two nested intercepts. The clusters are then those
+    /// of the [`inner_term`].
+    pub groupings: Option<Groupings>,
     sorter: Sorter,
+}
+
+/// Designs with a row for each slot.
+#[derive(Clone, Debug)]
+pub(super) struct Groupings {
+    pub all: EffectDesign,
+    /// That of the layout's clusters alone, and which of all the effects it has.
+    pub inner: EffectDesign,
+    pub inner_effects: Range<usize>,
+}
+
+/// A rule's cost grows as a power of the effects, so a grouping with more than these is the inner
+/// one only if all have as many.
+const FEW_EFFECTS: usize = 3;
+/// The share of a group's sorting key that other groupings get, so that z sets the order.
+const OTHERS_IN_KEY: f64 = 1e-6;
+
+/// The random term to integrate by a rule: that with the most clusters.
+pub(super) fn inner_term(sample: &Sample) -> (usize, (&Grouping, &Covariates)) {
+    let terms = sample.random_terms().enumerate();
+    terms
+        .min_by_key(|(_, (clusters, z))| {
+            (z.len().max(FEW_EFFECTS), std::cmp::Reverse(clusters.len()))
+        })
+        .expect("there is a first term")
+}
+
+/// If the sample has just two intercepts and one lies within the other, the outer one.
+fn nested_intercepts(sample: &Sample) -> Option<usize> {
+    let terms: Vec<_> = sample.random_terms().collect();
+    let is_intercept = |z: &Covariates| z.len() == 1 && z.columns()[0].iter().all(|&z| z == 1.0);
+    let holds = |&outer: &usize| {
+        let inner = terms[1 - outer].0;
+        lies_within(&inner.codes, inner.len(), &terms[outer].0.codes)
+    };
+    let are_two = terms.len() == 2 && terms.iter().all(|(_, z)| is_intercept(z));
+    are_two.then(|| (0..2).find(holds)).flatten()
 }
 
 /// How many of a cluster's groups, the first, stand in for all of them in the part of the
@@ -56,20 +96,27 @@ const NEGLIGIBLE_SKEW: f64 = 0.01;
 
 impl Layout {
     pub fn arrange(&mut self, sample: &Sample) -> Result<(), FitError> {
-        self.outer_effect = None;
+        (self.outer_effect, self.groupings) = (None, None);
         self.tiedness.clear();
-        let [second] = &sample.further_terms[..] else {
-            self.place(sample, &sample.clusters, sample.effects.columns());
+        let Some(outer) = nested_intercepts(sample) else {
+            let (inner, (clusters, effects)) = inner_term(sample);
+            let others = sample
+                .random_terms()
+                .enumerate()
+                .filter(|&(term, _)| term != inner);
+            let others = others.flat_map(|(_, (clusters, effects))| {
+                let codes = clusters.codes.iter().map(|&code| f64::from(code)).collect();
+                effects.columns().iter().cloned().chain([codes])
+            });
+            self.place(
+                sample,
+                clusters,
+                effects.columns(),
+                &others.collect::<Vec<_>>(),
+            );
             return Ok(());
         };
-        let groupings = [&sample.clusters, &second.clusters];
-        let holds = |&outer: &usize| {
-            let inner = groupings[1 - outer];
-            lies_within(&inner.codes, inner.len(), &groupings[outer].codes)
-        };
-        let outer = (0..2).find(holds).ok_or_else(|| {
-            FitError::Data("the two groupings are crossed, and `quadrature` takes only nested ones; use `penalised`, or write `(1 | outer/inner)` if the inner labels start again in each cluster".into())
-        })?;
+        let groupings = [&sample.clusters, &sample.further_terms[0].clusters];
         if groupings[0].len() == groupings[1].len() {
             return Err(FitError::Data("each cluster has one subcluster, so their variances cannot be told apart; keep one grouping".into()));
         }
@@ -77,22 +124,30 @@ impl Layout {
             .codes
             .iter()
             .map(|&code| f64::from(code));
-        self.place(sample, groupings[outer], &[subclusters.collect()]);
+        self.place(sample, groupings[outer], &[subclusters.collect()], &[]);
         (self.design, self.outer_effect) = (vec![vec![1.0; self.len()]; 2], Some(outer));
         self.subclusters = (0..self.len() as u32).collect();
         Ok(())
     }
 
-    fn place(&mut self, sample: &Sample, clusters: &Grouping, design: &[Vec<f64>]) {
+    /// A group's rows also agree in the `others`.
+    fn place(
+        &mut self,
+        sample: &Sample,
+        clusters: &Grouping,
+        design: &[Vec<f64>],
+        others: &[Vec<f64>],
+    ) {
         let (codes, mut counts) = (&clusters.codes, vec![0u32; clusters.len()]);
         let mut last_row = vec![0; counts.len()];
-        let order = self.order_by_design(design);
+        let order = self.order_by_design(design, others);
         self.slots.resize(sample.len(), 0);
         for &row in &order {
             let (row, cluster) = (row as usize, codes[row as usize] as usize);
             let previous = std::mem::replace(&mut last_row[cluster], row);
             let differs = design
                 .iter()
+                .chain(others)
                 .fold(false, |differs, z| differs | (z[row] != z[previous]));
             counts[cluster] += u32::from(differs | (counts[cluster] == 0));
             self.slots[row] = counts[cluster] - 1;
@@ -163,7 +218,8 @@ impl Layout {
 
     /// Lays out `design` anew, and appends the gaps to `slots`.
     fn put_gaps_after_clusters(&mut self, sample: &Sample, tied: &[TiedEvent]) {
-        let (lanes, codes) = (self.lanes(), &sample.clusters.codes);
+        let (clusters, effects) = inner_term(sample).1;
+        let (lanes, codes) = (self.lanes(), &clusters.codes);
         let group = |&slot: &u32| {
             let batch = &self.batches[lanes[slot as usize] as usize / LANES];
             ((slot as usize - batch.start) / LANES) as u32
@@ -185,7 +241,7 @@ impl Layout {
         };
         self.slots = places.iter().map(slot).collect();
         self.design = vec![vec![0.0; end]; self.design.len()];
-        for (by_slot, by_row) in self.design.iter_mut().zip(sample.effects.columns()) {
+        for (by_slot, by_row) in self.design.iter_mut().zip(effects.columns()) {
             for (&slot, &(row, _)) in self.slots.iter().zip(&places) {
                 by_slot[slot as usize] = by_row[row];
             }
@@ -221,17 +277,51 @@ impl Layout {
         self.design = vec![vec![1.0; self.subclusters.len()]; 2];
     }
 
+    /// Fills `groupings`, once the `tied` events' `gaps` have their slots.
+    pub fn link_groupings(
+        &mut self,
+        sample: &Sample,
+        tied: &[TiedEvent],
+        gaps: &[u32],
+    ) -> Result<(), FitError> {
+        if sample.further_terms.is_empty() || self.outer_effect.is_some() {
+            return Ok(());
+        }
+        let mut rows = vec![NO_ROW; self.len()];
+        let sources = (0..sample.len()).chain(tied.iter().map(|event| event.row));
+        for (&slot, row) in self.slots.iter().chain(gaps).zip(sources) {
+            rows[slot as usize] = row as u32;
+        }
+        let (inner, own) = inner_term(sample);
+        let first = sample
+            .random_terms()
+            .take(inner)
+            .map(|(_, z)| z.len())
+            .sum();
+        self.groupings = Some(Groupings {
+            all: EffectDesign::of_rows(sample.random_terms(), &rows)?,
+            inner: EffectDesign::of_rows([own].into_iter(), &rows)?,
+            inner_effects: first..first + self.design.len(),
+        });
+        Ok(())
+    }
+
     pub fn has_gaps(&self) -> bool {
         !self.tiedness.is_empty()
     }
 
     /// An order of the rows in which equal design rows are neighbours.
-    fn order_by_design(&mut self, design: &[Vec<f64>]) -> Vec<u32> {
+    fn order_by_design(&mut self, design: &[Vec<f64>], others: &[Vec<f64>]) -> Vec<u32> {
         // Powers of a transcendental number give different rows of whole numbers different keys,
         // and e^(1/7) keeps twenty of them of one size. A clash would only split a group.
         let mut keys = vec![0.0; design[0].len()];
-        for (index, z) in design.iter().enumerate() {
-            lanes::add_scaled(&mut keys, libm::exp(index as f64 / 7.0), z);
+        for (index, z) in design.iter().chain(others).enumerate() {
+            let share = if index < design.len() {
+                1.0
+            } else {
+                OTHERS_IN_KEY
+            };
+            lanes::add_scaled(&mut keys, share * libm::exp(index as f64 / 7.0), z);
         }
         let lowest = keys
             .iter()

@@ -7,12 +7,14 @@ use super::{
     gaps,
     integral::{Integral, Integration, Integrator},
     layout::Layout,
+    many_strata::IntegratedJumps,
     restriction::Working,
 };
 use crate::{
     FrailtyLaw,
     exposure::{HazardModel, Jumps},
     numerics::{
+        lanes,
         linalg::{Matrix, Vector},
         newton::{Maximum, Newton, Objective},
         stream::Stream,
@@ -32,6 +34,9 @@ const JUMPS_SHARE: f64 = 0.1;
 /// What their last step would gain is counted.
 const JUMPS_TOLERANCE: f64 = 0.1;
 const MOST_JUMP_STEPS: usize = 50;
+/// The gradient of a working model's determinant differs a little from its value's own, so a step
+/// shorter than this many standard errors is then judged by the gradient alone.
+const TRUSTED_STEP: f64 = 0.3;
 
 /// One data set and model, ready for any algorithm.
 pub(super) struct Problem<'a> {
@@ -46,11 +51,18 @@ pub(super) struct Problem<'a> {
     pub partial: Option<Box<dyn Integrator>>,
     /// What restricts the likelihood, if anything.
     pub restricted_by: Option<Working>,
+    /// If the jumps are integrated out, and not maximised over.
+    pub integrated_jumps: Option<IntegratedJumps>,
     /// Whether the likelihood is conditioned on survival until entry.
     pub is_truncated: bool,
 }
 
 impl Problem<'_> {
+    /// Whether some of the integral is taken by Laplace's method in the working model.
+    pub fn has_determinant(&self) -> bool {
+        self.integrated_jumps.is_some() || self.layout.groupings.is_some()
+    }
+
     /// That of the partial likelihood, if it has taken the place of the full one.
     pub fn integrator_in_use(&mut self) -> &mut dyn Integrator {
         match &mut self.partial {
@@ -184,6 +196,13 @@ impl<'a> Likelihood<'a> {
                 events
             }
         };
+        if let (Effects::Random, Some(jumps)) = (self.effects, &mut problem.integrated_jumps)
+            && jumps
+                .add_to(layout, &self.covariance, at, integral)
+                .is_none()
+        {
+            integral.loglik = f64::NAN;
+        }
         self.jumps.logs = log_jumps;
         at.clone_into(&mut self.jumps.parameters);
         if let Some(model) = &problem.restricted_by {
@@ -212,6 +231,9 @@ impl<'a> Likelihood<'a> {
                 information,
                 &mut self.jumps,
             );
+        }
+        if let (Effects::Random, Some(jumps)) = (self.effects, &problem.integrated_jumps) {
+            lanes::add_scaled(&mut gradient.as_mut_slice()[..first], 1.0, &jumps.slopes);
         }
     }
 
@@ -249,6 +271,7 @@ impl<'a> Likelihood<'a> {
             } else {
                 LONGEST_CONCAVE_STEP
             },
+            trusted: f64::from(problem.has_determinant()) * TRUSTED_STEP,
             ..Newton::default()
         };
         let anchor = std::mem::take(&mut self.jumps);

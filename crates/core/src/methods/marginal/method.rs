@@ -29,7 +29,7 @@ where
             start_times: true,
             offset: true,
             random_effects: true,
-            several_groupings: A::NESTS,
+            several_groupings: A::SEVERAL_GROUPINGS,
             gamma_frailty: true,
             ..Supports::PLAIN
         }
@@ -86,13 +86,9 @@ fn model(shared: Shared, formula: Option<&Formula>, design: &Model) -> Result<Mo
         }
         random.blocks = intercept.to_vec();
     }
-    let is_normal_intercept = |random: &RandomEffects| {
-        !random.is_gamma && frailty == Frailty::Lognormal && random.blocks == intercept
-    };
-    if fitted.random.len() > 2
-        || (fitted.random.len() == 2 && !fitted.random.iter().all(is_normal_intercept))
-    {
-        return Err("with several groupings this method fits only two nested normal intercepts, as in `(1 | hospital/ward)`; use `penalised`".into());
+    let has_gamma = frailty == Frailty::Gamma || fitted.random.iter().any(|random| random.is_gamma);
+    if has_gamma && fitted.random.len() > 1 {
+        return Err("a gamma frailty takes one grouping; with several, the effects are normal, as in `(1 | hospital/ward)`".into());
     }
     fitted.cluster = None;
     Ok(Model {
@@ -106,16 +102,11 @@ fn model(shared: Shared, formula: Option<&Formula>, design: &Model) -> Result<Mo
     })
 }
 
-/// The fewest effects that the model can expand to.
+/// The fewest effects that any grouping of the model can expand to.
 fn least_effects(model: &Model) -> usize {
-    let blocks = model
-        .formula
-        .random
-        .iter()
-        .flat_map(|random| &random.blocks);
-    blocks
-        .map(|block| usize::from(block.intercept) + block.slopes.0.len())
-        .sum()
+    let of_block = |block: &EffectBlock| usize::from(block.intercept) + block.slopes.0.len();
+    let of_term = |random: &RandomEffects| random.blocks.iter().map(of_block).sum();
+    model.formula.random.iter().map(of_term).min().unwrap_or(0)
 }
 
 fn parameters(model: &Model, data: &Frame) -> Vec<Name> {

@@ -8,6 +8,8 @@
 mod coarse_gamma;
 mod confirmation;
 mod covariance;
+mod crossed;
+mod determinant;
 mod estimands;
 mod gamma;
 mod gaps;
@@ -16,6 +18,7 @@ mod inference;
 mod integral;
 mod layout;
 mod likelihood;
+mod many_strata;
 mod mcem;
 mod method;
 mod own_baselines;

@@ -13,7 +13,7 @@ use crate::{
     Baseline, FitError, Model,
     effects::{centred, lies_within},
     numerics::linalg::cholesky,
-    sample::{Grouping, Sample},
+    sample::{Covariates, Grouping, Sample},
 };
 
 /// A cluster that expects fewer events than this has had its level held at −∞, and has no column.
@@ -38,6 +38,44 @@ fn is_constant_within(groups: &Grouping, values: &[f64]) -> bool {
     groups.codes.iter().zip(values).all(is_first)
 }
 
+fn has_own_strata(sample: &Sample, clusters: &Grouping) -> bool {
+    let strata = &sample.strata;
+    strata.len() > 1 && lies_within(&strata.codes, strata.len(), &clusters.codes)
+}
+
+/// Refuses one of these clusters' `effects` if a level for each of the `groups` would absorb it.
+fn refuse_absorbed(
+    clusters: &Grouping,
+    effects: &Covariates,
+    groups: &Grouping,
+) -> Result<(), FitError> {
+    let Some(absorbed) = effects
+        .columns()
+        .iter()
+        .position(|z| is_constant_within(groups, z))
+    else {
+        return Ok(());
+    };
+    let cluster = clusters.name();
+    Err(FitError::Data(format!(
+        "each `{cluster}` has a baseline of its own, which absorbs the random effect `{}`; remove that effect, as in `(0 + x | {cluster})`, or let the clusters share a baseline",
+        effects.names[absorbed]
+    )))
+}
+
+/// Of several groupings, the first whose clusters have strata of their own. Refuses an effect that
+/// those would absorb.
+pub(super) fn term_with_own_strata(sample: &Sample) -> Result<Option<usize>, FitError> {
+    let mut first = None;
+    for (term, (clusters, effects)) in sample.random_terms().enumerate() {
+        if has_own_strata(sample, clusters) {
+            refuse_absorbed(clusters, effects, &sample.strata)?;
+            first.get_or_insert(term);
+        }
+    }
+    Ok(first)
+}
+
 impl OwnBaseline {
     /// Refuses an effect that such a baseline would absorb. `exposure` is that without the effects.
     pub fn of(
@@ -53,8 +91,7 @@ impl OwnBaseline {
             fixed,
             ..
         } = sample;
-        let stratified =
-            strata.len() > 1 && lies_within(&strata.codes, strata.len(), &clusters.codes);
+        let stratified = has_own_strata(sample, clusters);
         let groups = if stratified { strata } else { clusters };
         if !stratified {
             let mut expected = vec![0.0; layout.len()];
@@ -86,17 +123,7 @@ impl OwnBaseline {
                 return Ok(None);
             }
         }
-        if let Some(absorbed) = effects
-            .columns()
-            .iter()
-            .position(|z| is_constant_within(groups, z))
-        {
-            let cluster = &model.formula.random[0].cluster;
-            return Err(FitError::Data(format!(
-                "each `{cluster}` has a baseline of its own, which absorbs the random effect `{}`; remove that effect, as in `(0 + x | {cluster})`, or let the clusters share a baseline",
-                effects.names[absorbed]
-            )));
-        }
+        refuse_absorbed(clusters, effects, groups)?;
         let jumps = stratified && model.baseline == Baseline::Unspecified;
         Ok(Some(if jumps { Self::Jumps } else { Self::Level }))
     }

@@ -137,7 +137,7 @@ fn climb(
 
 impl Algorithm for Quadrature {
     const REVISION: u32 = 0;
-    const NESTS: bool = true;
+    const SEVERAL_GROUPINGS: bool = true;
 
     fn check(&self) -> Result<(), String> {
         match self.nodes {
@@ -164,7 +164,7 @@ impl Algorithm for Quadrature {
         start: Position,
         trace: Trace<'_>,
     ) -> Result<Solution, FitError> {
-        let rules = self.rules(problem, covariance.pattern.effects)?;
+        let rules = self.rules(problem, problem.layout.design.len())?;
         let mut likelihood = Likelihood::marginal(
             problem,
             covariance,

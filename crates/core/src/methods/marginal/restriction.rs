@@ -1,16 +1,34 @@
 //! The working model of a fit, and the restricted likelihood that it gives.
 
-use super::{covariance::Covariance, integral::Integral, likelihood::Problem};
+use super::{
+    covariance::Covariance,
+    determinant::{Determinant, ExpectedInformation, root},
+    integral::Integral,
+    likelihood::Problem,
+};
 use crate::{
-    effects::{Rows, Sensitivity, WorkingModel, cross_products},
+    effects::{EffectDesign, Rows, Sensitivity, WorkingModel, cross_products},
     exposure::ExpectedEvents,
-    numerics::{lanes::LANES, linalg::Matrix},
+    numerics::{
+        lanes::{self, LANES},
+        linalg::{Matrix, column},
+    },
 };
 
 pub(super) struct Working {
-    /// With nested intercepts, its clusters are the subclusters' slots.
+    /// With nested intercepts its clusters are the subclusters' slots, and with any other groupings
+    /// the slots. Either has one effect, an intercept.
     pub model: WorkingModel,
-    nesting: Option<Nesting>,
+    structure: Structure,
+    /// The first of the fixed parameters that the likelihood has integrated out itself, if any.
+    integrated: Option<usize>,
+}
+
+enum Structure {
+    OneGrouping,
+    Nested(Nesting),
+    /// With the basis of the effects.
+    Crossed(Box<EffectDesign>, Matrix),
 }
 
 struct Nesting {
@@ -24,29 +42,26 @@ impl Working {
     /// With the expected events of the last evaluation as its weights.
     pub fn new(problem: &Problem<'_>) -> Self {
         let (layout, blocks) = (problem.layout, problem.hazard.expected_events());
-        let (lanes, nested) = (layout.lanes(), layout.outer_effect.is_some());
-        let cluster = |slot: usize| {
-            if nested {
-                layout.subclusters[slot]
-            } else {
-                lanes[slot]
-            }
-        };
+        let (lanes, clusters) = (layout.lanes(), layout.batches.len() * LANES);
         let of_block = |spells: &ExpectedEvents| {
             let slots = || spells.slots.iter().map(|&slot| slot as usize);
             let by_spell = |z: &Vec<f64>| slots().map(|slot| z[slot]).collect();
+            let by_slot = |clusters| (layout.len(), clusters, vec![vec![1.0; spells.slots.len()]]);
+            let (cluster_count, clusters, effects) = match (&layout.groupings, layout.outer_effect)
+            {
+                (Some(_), _) => by_slot(spells.slots.clone()),
+                (_, Some(_)) => by_slot(slots().map(|slot| layout.subclusters[slot]).collect()),
+                _ => (
+                    layout.clusters.len(),
+                    slots().map(|slot| lanes[slot]).collect(),
+                    layout.design.iter().map(by_spell).collect(),
+                ),
+            };
             WorkingModel::new(&Rows {
-                cluster_count: if nested {
-                    layout.len()
-                } else {
-                    layout.clusters.len()
-                },
-                clusters: &slots().map(cluster).collect::<Vec<_>>(),
+                cluster_count,
+                clusters: &clusters,
                 weights: &spells.expected,
-                effects: &layout.design[usize::from(nested)..]
-                    .iter()
-                    .map(by_spell)
-                    .collect::<Vec<_>>(),
+                effects: &effects,
                 columns: &spells.columns,
                 strata: &spells.strata,
             })
@@ -56,19 +71,34 @@ impl Working {
             [only] => of_block(only),
             _ => WorkingModel::joined(parts, problem.fixed),
         };
-        let clusters = layout.batches.len() * LANES;
-        Self {
-            model,
-            nesting: layout.outer_effect.map(|outer_effect| Nesting {
+        let structure = match (&layout.groupings, layout.outer_effect) {
+            (Some(groupings), _) => {
+                let effects = groupings.all.effects();
+                Structure::Crossed(
+                    groupings.all.clone().into(),
+                    Matrix::identity(effects, effects),
+                )
+            }
+            (_, Some(outer_effect)) => Structure::Nested(Nesting {
                 outer_effect,
                 clusters,
                 lanes,
             }),
+            _ => Structure::OneGrouping,
+        };
+        let has_levels = model.fixed.ncols() > problem.fixed;
+        Self {
+            integrated: (problem.integrated_jumps.is_some() && has_levels).then_some(problem.fixed),
+            model,
+            structure,
         }
     }
 
     /// Turns to the effects b̃ that give b = `basis`·b̃.
     pub fn rebase(&mut self, basis: &Matrix) {
+        if let Structure::Crossed(_, own) = &mut self.structure {
+            return own.clone_from(basis);
+        }
         let by_effect = &mut self.model.by_effect;
         let effects = by_effect.len();
         let combined = |k: usize| {
@@ -84,12 +114,20 @@ impl Working {
     }
 
     pub fn sensitivity(&self, covariance: &Covariance, parameters: &[f64]) -> Option<Sensitivity> {
-        match &self.nesting {
-            None => self
-                .model
-                .sensitivity(&covariance.pattern, &covariance.factor(parameters)),
-            Some(nesting) => nesting.sensitivity(&self.model, covariance, parameters),
+        let of = |model: &WorkingModel| match &self.structure {
+            Structure::OneGrouping => {
+                model.sensitivity(&covariance.pattern, &covariance.factor(parameters))
+            }
+            Structure::Nested(nesting) => nesting.sensitivity(model, covariance, parameters),
+            Structure::Crossed(design, basis) => {
+                crossed_sensitivity(model, &mut design.clone(), basis, covariance, parameters)
+            }
+        };
+        let mut found = of(&self.model)?;
+        if let Some(first) = self.integrated {
+            found.leave_out(of(&self.model.without_first(first))?);
         }
+        Some(found)
     }
 
     /// What the restricted log-likelihood adds to the ordinary one: (3) of `docs/methods/effects.md`.
@@ -104,15 +142,49 @@ impl Working {
             integral.loglik = f64::NAN;
             return;
         };
-        let (slopes, size) = (covariance.slopes(parameters), parameters.len());
-        let first = integral.gradient.len() - size;
         integral.loglik += found.restriction;
-        let mut gradient = integral.gradient.rows_mut(first, size);
-        gradient += &slopes * &found.gradient;
-        let mut information = integral.information.view_mut((first, first), (size, size));
-        information +=
-            &slopes * found.used * slopes.transpose() - covariance.curvature(&found.gradient);
+        integral.add_by_entries(covariance, parameters, &found.gradient, found.used);
     }
+}
+
+/// (2) to (4) there, by sparse algebra.
+fn crossed_sensitivity(
+    model: &WorkingModel,
+    design: &mut EffectDesign,
+    basis: &Matrix,
+    covariance: &Covariance,
+    parameters: &[f64],
+) -> Option<Sensitivity> {
+    let (pattern, sigma, by_slot) = (
+        &covariance.pattern,
+        covariance.matrix(parameters),
+        &model.by_effect[0],
+    );
+    let (weights, root) = (column(by_slot, 0), root(pattern, &sigma));
+    let mut precision = |root: &_| {
+        Determinant::new(design, basis, root, weights)
+            .precision
+            .total(pattern.effects)
+    };
+    let at = precision(&root);
+    let information =
+        ExpectedInformation::default().at(pattern, (&sigma, &at), |root| Some(precision(root)))?;
+    design.rescale(&(basis * &root.matrix));
+    let totals: Vec<_> = (1..by_slot.ncols())
+        .map(|k| design.totals(column(by_slot, k)))
+        .collect();
+    let (factor, mut responses) = (design.factorise(weights), totals.clone());
+    responses
+        .iter_mut()
+        .for_each(|response| design.solve(&factor, response));
+    let fixed = model
+        .fixed
+        .map_with_location(|j, k, whole| whole - lanes::dot(&totals[j], &responses[k]));
+    Sensitivity::new(
+        &fixed,
+        &design.falls(pattern, &root, &responses),
+        information,
+    )
 }
 
 impl Nesting {

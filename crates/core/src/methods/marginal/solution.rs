@@ -36,8 +36,8 @@ pub(super) trait Algorithm {
     /// Raised when the algorithm's own numbers change.
     const REVISION: u32;
 
-    /// Whether it takes a second intercept, for subclusters.
-    const NESTS: bool = false;
+    /// Whether it takes them.
+    const SEVERAL_GROUPINGS: bool = false;
 
     /// Whether it must maximise the full likelihood even where that is inconsistent.
     fn is_as_printed(&self) -> bool {

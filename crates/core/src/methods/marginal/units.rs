@@ -27,16 +27,16 @@ impl<'a> Units<'a> {
     /// If the clusters have `own_baselines`, only the spread of z within them counts.
     pub fn new(sample: &'a Sample, law: FrailtyLaw, fixed: usize, own_baselines: bool) -> Self {
         let (reported, clusters) = (Parameters::new(sample, law), &sample.clusters);
-        let (mut z, effects) = (
-            Cow::from(sample.effects.columns()),
-            reported.pattern.effects,
-        );
+        let columns = sample
+            .random_terms()
+            .flat_map(|(_, effects)| effects.columns());
+        let mut z: Vec<_> = columns.map(Cow::from).collect();
+        let effects = reported.pattern.effects;
         if own_baselines {
             let ones = vec![1.0; sample.len()];
-            z = z
-                .iter()
-                .map(|z| centred(z, &ones, &clusters.codes, clusters.len()))
-                .collect();
+            for z in &mut z {
+                *z = centred(z, &ones, &clusters.codes, clusters.len()).into();
+            }
         }
         let correlated = reported.pattern.blocks.len() < effects;
         let product = |a: usize, b: usize| match own_baselines || (a != b && correlated) {

@@ -2,13 +2,15 @@
 
 use super::{
     coarse_gamma::coarse_gamma,
+    crossed::crossed,
     gamma::Gamma,
     gaussian::{gaussian, nested, partial},
     inference::Report,
     integral::Integrator,
-    layout::Layout,
+    layout::{Layout, inner_term},
     likelihood::{CONCAVE_TOLERANCE, Effects, Likelihood, Problem},
-    own_baselines::{OwnBaseline, centre_effects},
+    many_strata::{IntegratedJumps, MANY_STRATA},
+    own_baselines::{OwnBaseline, centre_effects, term_with_own_strata},
     restriction::Working,
     settings::Shared,
     solution::{Algorithm, Position, Solution},
@@ -17,6 +19,7 @@ use super::{
 };
 use crate::{
     Baseline, Fit, FitError, FrailtyLaw, Task, Ties, Worker,
+    effects::refuse_too_many_effects,
     exposure::{Breslow, HazardModel, ParametricHazard, Records, coarse_events, truncated_rows},
     non_finite::NonFinite,
     numerics::{linalg::cholesky, newton::Stop, stream::Stream},
@@ -56,20 +59,17 @@ impl<A: Algorithm> Worker for FrailtyWorker<A> {
             return Err(FitError::Setup("the model has no random effect".into()));
         }
         sample.load(task.model, task.data, MissingStrata::Drop, &[])?;
-        let counts = sample.further_terms.iter().map(|term| term.clusters.len());
-        let mut groupings = task
-            .model
-            .formula
-            .random
-            .iter()
-            .zip([sample.clusters.len()].into_iter().chain(counts));
-        if let Some((random, _)) = groupings.find(|&(_, clusters)| clusters < 2) {
+        let lone = sample
+            .random_terms()
+            .position(|(clusters, _)| clusters.len() < 2);
+        if let Some(term) = lone {
             return Err(FitError::Data(format!(
                 "`{}` names only one cluster",
-                random.cluster
+                task.model.formula.random[term].cluster
             )));
         }
-        A::check_effects(sample.effects.len()).map_err(FitError::Setup)?;
+        A::check_effects(inner_term(sample).1.1.len()).map_err(FitError::Setup)?;
+        refuse_too_many_effects(sample)?;
         let (mut non_finite, mut limits) = (NonFinite::default(), Vec::new());
         let mut outcome = self.fit_sample(task)?;
         if outcome.is_err() {
@@ -103,6 +103,7 @@ impl<A: Algorithm> FrailtyWorker<A> {
             false => Vec::new(),
         };
         let gap_slots = self.layout.add_gaps(sample, &tied);
+        self.layout.link_groupings(sample, &tied, &gap_slots)?;
         let (layout, mut fit) = (&self.layout, sample.empty_fit(task.details));
         let mut records = Records::new(sample, &layout.slots, &layout.batches);
         let late = truncated_rows(task.model, sample)?;
@@ -120,7 +121,10 @@ impl<A: Algorithm> FrailtyWorker<A> {
         let law = task.model.frailty.unwrap_or(FrailtyLaw::Lognormal);
         let special = || match law {
             FrailtyLaw::Gamma => layout.has_gaps().then(coarse_gamma),
-            _ => layout.outer_effect.map(nested),
+            _ => layout
+                .outer_effect
+                .map(nested)
+                .or_else(|| layout.groupings.as_ref().map(crossed)),
         };
         let mut own_integrator = special();
         let mut integrator: &mut dyn Integrator = match (&mut own_integrator, law) {
@@ -129,7 +133,9 @@ impl<A: Algorithm> FrailtyWorker<A> {
             _ => &mut *self.gaussian,
         };
         let (is_truncated, mut truncated) = (!late.is_empty(), None);
-        if is_truncated {
+        if is_truncated && layout.groupings.is_some() {
+            return Err(FitError::Data("survival until entry can select the clusters of one grouping, or of two nested intercepts, and this formula has others; set `late_entry = \"ignorable\"`".into()));
+        } else if is_truncated {
             let until_entry = special().unwrap_or_else(|| match law {
                 FrailtyLaw::Gamma => Box::new(Gamma::new()),
                 _ => gaussian(),
@@ -146,6 +152,7 @@ impl<A: Algorithm> FrailtyWorker<A> {
             stream: Stream::new(task.seed),
             partial: None,
             restricted_by: None,
+            integrated_jumps: None,
             is_truncated,
         };
 
@@ -164,8 +171,17 @@ impl<A: Algorithm> FrailtyWorker<A> {
             return Ok(Err(fit));
         }
         let exposure = &problem.hazard.exposures()[..layout.len()];
-        let own = OwnBaseline::of(task.model, sample, layout, exposure)?
-            .filter(|_| !self.algorithm.is_as_printed());
+        let (own, own_term) = match sample.further_terms[..] {
+            [] => (OwnBaseline::of(task.model, sample, layout, exposure)?, None),
+            _ => (None, term_with_own_strata(sample)?),
+        };
+        let own = own.filter(|_| !self.algorithm.is_as_printed());
+        let has_many_jumps = task.model.baseline == Baseline::Unspecified
+            && (sample.strata.len() >= MANY_STRATA || own_term.is_some());
+        if has_many_jumps && own.is_none() && !is_truncated && !self.algorithm.is_as_printed() {
+            problem.integrated_jumps =
+                IntegratedJumps::new(sample, layout, self.settings.ties).ok();
+        }
         let units = Units::new(sample, law, problem.fixed, own.is_some());
         if own == Some(OwnBaseline::Level) {
             centred = centre_effects(layout, exposure);

@@ -3,9 +3,8 @@
 //! The search works on the entries of Σ and not on a Cholesky factor: there a variance of 0 is a
 //! stationary point whatever the data, while here its gradient says whether it is the maximum.
 
-use super::laplace::Precision;
 use crate::{
-    effects::Pattern,
+    effects::{Pattern, Precision, Root, copies},
     numerics::{
         lanes,
         linalg::{Matrix, Vector, cholesky},
@@ -21,26 +20,15 @@ const PROJECTION_TOLERANCE: f64 = 1e-9;
 const MOST_PROJECTIONS: usize = 2000;
 
 pub(super) struct Cone {
-    pattern: Pattern,
+    pub pattern: Pattern,
     /// The row and column of each parameter.
     pub entries: Vec<(usize, usize)>,
-}
-
-/// L, whose columns are the eigenvectors of Σ times the roots of their eigenvalues.
-pub(super) struct Root {
-    pub matrix: Matrix,
-    pub inverse: Matrix,
 }
 
 /// The maximum of a quadratic model over a [`Cone`].
 pub(super) struct Target {
     pub parameters: Vector,
     pub singular: bool,
-}
-
-/// How often a parameter stands in the matrix.
-pub(super) fn copies((row, column): (usize, usize)) -> f64 {
-    if row == column { 1.0 } else { 2.0 }
 }
 
 impl Cone {
@@ -61,22 +49,11 @@ impl Cone {
     }
 
     pub fn matrix(&self, parameters: &Vector) -> Matrix {
-        let mut matrix = Matrix::zeros(self.effects(), self.effects());
-        for (&(row, column), &value) in self.entries.iter().zip(parameters) {
-            (matrix[(row, column)], matrix[(column, row)]) = (value, value);
-        }
-        matrix
+        self.pattern.matrix(parameters)
     }
 
     pub fn parameters(&self, matrix: &Matrix) -> Vector {
-        Vector::from_fn(self.entries.len(), |k, _| matrix[self.entries[k]])
-    }
-
-    /// The gradient in the parameters, from that in each entry of the matrix.
-    pub fn gradient(&self, by_entry: &Matrix) -> Vector {
-        Vector::from_fn(self.entries.len(), |k, _| {
-            copies(self.entries[k]) * by_entry[self.entries[k]]
-        })
+        self.pattern.values(matrix)
     }
 
     /// Equation (10), from the entries of Π between clusters that share rows.
@@ -111,29 +88,7 @@ impl Cone {
     }
 
     pub fn root(&self, parameters: &Vector) -> Root {
-        let covariance = self.matrix(parameters);
-        let (mut vectors, mut values) = (
-            Matrix::identity(self.effects(), self.effects()),
-            covariance.diagonal(),
-        );
-        for block in self.pattern.blocks.iter().filter(|block| block.len() > 1) {
-            let eigen = covariance
-                .select_rows(block)
-                .select_columns(block)
-                .symmetric_eigen();
-            for (k, &column) in block.iter().enumerate() {
-                values[column] = eigen.eigenvalues[k];
-                (0..block.len())
-                    .for_each(|j| vectors[(block[j], column)] = eigen.eigenvectors[(j, k)]);
-            }
-        }
-        let roots = values.map(|value| value.max(LEAST_EIGENVALUE).sqrt());
-        Root {
-            matrix: vectors.map_with_location(|_, column, entry| entry * roots[column]),
-            inverse: vectors
-                .map_with_location(|_, column, entry| entry / roots[column])
-                .transpose(),
-        }
+        Root::new(&self.pattern, &self.matrix(parameters), LEAST_EIGENVALUE)
     }
 
     /// The nearest positive semi-definite matrix.

@@ -1,26 +1,17 @@
-//! The information of the penalised likelihood, factorised: equations (5) to (7).
-//!
-//! The unknowns u have the information M = A − UU′, where A = I + D is sparse. If C′C = A⁻¹, then
-//! CMC′ = I − WW′ with W = CU.
+//! The information of the penalised likelihood, in u and β together: equations (5) to (7).
 
-use super::{component::Hazards, coupling::Coupling, design::EffectDesign};
 use crate::{
+    effects::{EffectDesign, EffectInformation},
     numerics::{
         lanes,
         linalg::{Cholesky, Matrix, Vector, cholesky, column, solve},
-        sparse::SparseFactor,
     },
     risk_sets::{PartialLikelihood, Sweep, predict},
 };
 
 pub(super) struct Curvature {
-    /// Of A.
-    sparse: SparseFactor,
-    hazards: Hazards,
-    /// For each component, U and the factorised I − WW′.
-    couplings: Vec<(Matrix, Coupling)>,
-    /// log det M.
-    pub log_determinant: f64,
+    /// M.
+    pub effects: EffectInformation,
     /// R: for each coefficient, how far u gives way when it rises by 1.
     pub responses: Vec<Vec<f64>>,
     /// X − ZLR, by coefficient.
@@ -41,44 +32,17 @@ pub(super) struct Posterior {
     pub slopes: Vec<f64>,
 }
 
-/// Replaces `values` by M⁻¹ times them.
-fn solve_effects(
-    design: &EffectDesign,
-    sparse: &SparseFactor,
-    couplings: &[(Matrix, Coupling)],
-    values: &mut [f64],
-) {
-    let all = 0..design.unknowns();
-    sparse.whiten(&design.sparsity, &all, values);
-    for (component, (_, coupling)) in design.components.iter().zip(couplings) {
-        coupling.solve(&mut values[component.unknowns.clone()]);
-    }
-    sparse.whiten_transposed(&design.sparsity, &all, values);
-}
-
 impl Curvature {
     /// At the sweep's linear predictor. `None` where rounding leaves the information singular.
     pub fn new(likelihood: &mut PartialLikelihood, design: &EffectDesign) -> Option<Self> {
-        let (sweep, sparsity) = (&likelihood.sweep, &design.sparsity);
-        let sparse = sparsity.factorise_identity_plus(design.cross_products(sweep.expected()));
-        let mut log_determinant = sparse.log_determinant();
-        let hazards = Hazards::new(&design.components, sweep);
-        let mut couplings = Vec::with_capacity(design.components.len());
-        for component in &design.components {
-            let shares = component.shares(&hazards, design, sweep.risk());
-            let mut loadings = shares.clone();
-            sparse.whiten(sparsity, &component.unknowns, loadings.as_mut_slice());
-            let coupling = Coupling::new(loadings)?;
-            log_determinant += coupling.log_determinant();
-            couplings.push((shares, coupling));
-        }
-
+        let sweep = &likelihood.sweep;
+        let effects = EffectInformation::new(sweep, design)?;
         // S is the least curvature over the effects' response, so the small error that pooling
         // leaves in the response is squared.
         let (mut adjusted, mut responses) = (likelihood.columns().to_vec(), Vec::new());
         for column in &mut adjusted {
             let mut response = design.totals(&sweep.information_times(column));
-            solve_effects(design, &sparse, &couplings, &mut response);
+            effects.solve(design, &mut response);
             lanes::add_scaled(column, -1.0, &design.times(&response));
             responses.push(response);
         }
@@ -88,21 +52,12 @@ impl Curvature {
         likelihood
             .sweep
             .add_information(&adjusted, &mut information);
-        let coefficient_factor = cholesky(&information)?;
-        log_determinant.is_finite().then_some(Self {
-            sparse,
-            hazards,
-            couplings,
-            log_determinant,
+        Some(Self {
+            effects,
             responses,
             adjusted,
-            coefficient_factor,
+            coefficient_factor: cholesky(&information)?,
         })
-    }
-
-    /// Replaces `values`, one for each unknown, by M⁻¹ times them.
-    pub fn solve_effects(&self, design: &EffectDesign, values: &mut [f64]) {
-        solve_effects(design, &self.sparse, &self.couplings, values);
     }
 
     /// Newton's step for a gradient in u and then β.
@@ -113,43 +68,20 @@ impl Curvature {
             *slope -= lanes::dot(response, effects);
         }
         solve(&self.coefficient_factor, beta);
-        self.solve_effects(design, effects);
+        self.effects.solve(design, effects);
         for (change, response) in beta.iter().zip(&self.responses) {
             lanes::add_scaled(effects, -change, response);
         }
         step
     }
 
-    /// By Woodbury's identity, M⁻¹ = A⁻¹ + (M⁻¹U)(A⁻¹U)′.
     pub fn posterior(&self, sweep: &Sweep, design: &EffectDesign, restricted: bool) -> Posterior {
         let (sparsity, rows) = (&design.sparsity, sweep.risk().len());
-        let mut covariance = self.sparse.selected_inverse(sparsity);
-        let (mut share_slopes, mut common) = (vec![0.0; rows], 0.0);
-        for (component, (shares, coupling)) in design.components.iter().zip(&self.couplings) {
-            let [coupled, alone] =
-                [coupling.solved_loadings(), coupling.loadings.clone()].map(|mut solved| {
-                    self.sparse.whiten_transposed(
-                        sparsity,
-                        &component.unknowns,
-                        solved.as_mut_slice(),
-                    );
-                    solved
-                });
-            let (shares, coupled) = (shares.as_slice(), coupled.as_slice());
-            sparsity.add_product(
-                &component.unknowns,
-                [coupled, alone.as_slice()],
-                &mut covariance,
-            );
-            component.add_slopes_of_shares(
-                &self.hazards,
-                design,
-                sweep.risk(),
-                [shares, coupled],
-                &mut share_slopes,
-            );
-            common += lanes::dot(shares, coupled);
-        }
+        let mut covariance = self.effects.sparse.selected_inverse(sparsity);
+        let mut share_slopes = vec![0.0; rows];
+        let mut common =
+            self.effects
+                .add_coupling(sweep, design, &mut covariance, Some(&mut share_slopes));
         // d log det M = tr(M⁻¹ dD) − 2 tr(U′M⁻¹ dU), and D is linear in the expected events.
         let mut variances = design.quadratic_forms(&covariance);
         let mut slopes = sweep.information_times(&variances);

@@ -48,12 +48,12 @@ impl Estimands<'_> {
             );
             let response = laplace.solve_exactly(&at.curvature, &by_unknown);
             let by_fixed = Vector::from([&gradient.coefficients, by_log_jump].concat());
-            let by_entry =
-                cone.gradient(&gradient.effects.symmetric_part()) + self.slopes.tr_mul(&by_fixed);
+            let by_entry = cone.pattern.gradient(&gradient.effects.symmetric_part())
+                + self.slopes.tr_mul(&by_fixed);
             let variance = error.variance
                 + response.dot(&by_unknown)
                 + by_entry.dot(&(self.covariance * &by_entry));
-            let rises = cone.gradient(&laplace.outer_products(
+            let rises = cone.pattern.gradient(&laplace.design.outer_products(
                 &at.root,
                 response.as_slice(),
                 response.as_slice(),

@@ -1,12 +1,12 @@
 //! What the likelihood's shape around its maximum says of the estimates' errors.
 
 use super::{
-    cone::{Cone, copies},
+    cone::Cone,
     laplace::Laplace,
     search::{Candidate, Optimum, climb},
 };
 use crate::{
-    effects::{PrecisionSums, Sensitivity, VarianceCurve, VarianceProfile},
+    effects::{Sensitivity, VarianceCurve, VarianceProfile, copies},
     numerics::{
         lanes,
         linalg::{Matrix, Vector, inverse},
@@ -30,24 +30,12 @@ pub(super) fn differences(
     at: &Candidate,
     mut measure: impl FnMut(&mut Laplace<'_>, &Candidate, &Vector) -> Vector,
 ) -> Option<Matrix> {
-    let (mut steps, mut changes) = (Vec::new(), Vec::new());
-    let unit = |effect: usize| (DIFFERENCE / at.information[(effect, effect)].sqrt()).sqrt();
-    for &(row, column) in &cone.entries {
-        // A covariance moves with its two variances, so that Σ stays positive definite.
-        let mut direction = Matrix::zeros(cone.effects(), 1);
-        (direction[row], direction[column]) = (unit(row), unit(column));
-        let step = cone.parameters(&(&direction * direction.transpose()));
-        let moved = Candidate::new(
-            laplace,
-            cone,
-            &at.parameters + &step,
-            &at.evaluation.mode,
-            DIFFERENCE_TOLERANCE,
-        )?;
-        changes.push(measure(laplace, &moved, &step));
-        steps.push(step);
-    }
-    Some(Matrix::from_columns(&changes) * Matrix::from_columns(&steps).lu().try_inverse()?)
+    let size = |effect: usize| DIFFERENCE / at.information[(effect, effect)].sqrt();
+    cone.pattern.differences(size, |step| {
+        let (parameters, near) = (&at.parameters + step, &at.evaluation.mode);
+        let moved = Candidate::new(laplace, cone, parameters, near, DIFFERENCE_TOLERANCE)?;
+        Some(measure(laplace, &moved, step))
+    })
 }
 
 /// How much the gradient falls over `step`. The fall reflects the middle of the step, and the
@@ -72,14 +60,10 @@ pub(super) fn sensitivity(
     at: &Candidate,
 ) -> Option<Sensitivity> {
     let (curvature, root) = (&at.evaluation.curvature, &at.evaluation.root);
-    let (responses, lower) = (&curvature.responses, curvature.coefficient_factor.l());
-    let mut falls = vec![Matrix::zeros(responses.len(), responses.len()); cone.entries.len()];
-    for (j, k) in super::design::pairs(responses.len()) {
-        let by_entry = cone.gradient(&laplace.outer_products(root, &responses[j], &responses[k]));
-        for (fall, &value) in falls.iter_mut().zip(&by_entry) {
-            (fall[(j, k)], fall[(k, j)]) = (value, value);
-        }
-    }
+    let lower = curvature.coefficient_factor.l();
+    let falls = laplace
+        .design
+        .falls(&cone.pattern, root, &curvature.responses);
     Sensitivity::new(
         &(&lower * lower.transpose()),
         &falls,
@@ -103,7 +87,7 @@ fn full_information(laplace: &Laplace<'_>, cone: &Cone, at: &Candidate) -> Matri
                 root.inverse[(source, effect)];
         }
         let mut solved = unit.clone();
-        at.evaluation.curvature.solve_effects(design, &mut solved);
+        at.evaluation.curvature.effects.solve(design, &mut solved);
         lanes::add_scaled(&mut unit, -1.0, &solved);
         unit
     };
@@ -118,9 +102,9 @@ fn full_information(laplace: &Laplace<'_>, cone: &Cone, at: &Candidate) -> Matri
         let products = columns[a]
             .iter()
             .zip(&columns[b])
-            .map(|(left, right)| laplace.outer_products(root, left, right));
+            .map(|(left, right)| design.outer_products(root, left, right));
         if let Some(total) = products.reduce(|total, next| total + next) {
-            let exact = cone.gradient(&total) * (copies((a, b)) / 2.0);
+            let exact = cone.pattern.gradient(&total) * (copies((a, b)) / 2.0);
             information.set_column(k, &exact);
             information.set_row(k, &exact.transpose());
         }
@@ -148,11 +132,7 @@ pub(super) fn fall_at_zero(at: &Candidate, effect: usize) -> f64 {
 impl VarianceProfile for Profile<'_, '_> {
     fn curve(&self, effect: usize, estimate: f64, se: f64) -> (VarianceCurve, bool) {
         let at = &self.optimum.candidate;
-        let precisions = at.evaluation.precision.between(effect, effect);
-        let sums = PrecisionSums {
-            squares: lanes::dot(precisions, precisions),
-            cubes: precisions.iter().map(|p| p * p * p).sum(),
-        };
+        let sums = at.evaluation.precision.sums(effect);
         (
             VarianceCurve::new(estimate, se, fall_at_zero(at, effect), sums),
             false,

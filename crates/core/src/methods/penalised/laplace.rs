@@ -3,12 +3,9 @@
 
 use std::rc::Rc;
 
-use super::{
-    cone::Root,
-    curvature::Curvature,
-    design::{EffectDesign, pair, pairs},
-};
+use super::curvature::Curvature;
 use crate::{
+    effects::{EffectDesign, Precision, Root},
     numerics::{
         lanes,
         linalg::{self, Matrix, Vector},
@@ -60,50 +57,6 @@ pub(super) struct Evaluation {
     mean_spherical: Vec<f64>,
     /// See [`Posterior::variances`](super::curvature::Posterior::variances).
     row_variances: Vec<f64>,
-}
-
-/// Π of equation (8), between the effects of clusters that share rows.
-pub(super) struct Precision(Vec<Vec<f64>>);
-
-impl Precision {
-    /// From the covariance of u given the data.
-    fn new(design: &EffectDesign, root: &Root, mut covariance: Vec<f64>) -> Self {
-        covariance[..design.unknowns()]
-            .iter_mut()
-            .for_each(|variance| *variance -= 1.0);
-        let gather = |positions: &Vec<u32>| {
-            positions
-                .iter()
-                .map(|&at| covariance[at as usize])
-                .collect()
-        };
-        let spherical: Vec<Vec<f64>> = design.positions.iter().map(gather).collect();
-        let sources = |effect: usize| {
-            (0..design.effects()).filter(move |&source| root.inverse[(source, effect)] != 0.0)
-        };
-        let entry = |(j, k): (usize, usize)| {
-            let mut sums = vec![0.0; spherical[pair(j, k)].len()];
-            for (a, b) in sources(j).flat_map(|a| sources(k).map(move |b| (a, b))) {
-                lanes::add_scaled(
-                    &mut sums,
-                    -root.inverse[(a, j)] * root.inverse[(b, k)],
-                    &spherical[pair(a, b)],
-                );
-            }
-            sums
-        };
-        Self(pairs(design.effects()).map(entry).collect())
-    }
-
-    /// By cluster, or by combination of clusters for effects of two groupings.
-    pub fn between(&self, j: usize, k: usize) -> &[f64] {
-        &self.0[pair(j, k)]
-    }
-
-    /// The sums of those, for so many effects.
-    pub fn total(&self, effects: usize) -> Matrix {
-        Matrix::from_fn(effects, effects, |j, k| lanes::sum(self.between(j, k)))
-    }
 }
 
 /// A point of the penalised likelihood.
@@ -241,11 +194,8 @@ impl Laplace<'_> {
         for ((sum, expected), effect) in working.iter_mut().zip(&near.expected).zip(&near.effects) {
             *sum += expected * effect;
         }
-        let (sparsity, all) = (&design.sparsity, 0..design.unknowns());
-        let factor = sparsity.factorise_identity_plus(design.cross_products(&near.expected));
         let mut unknowns = design.totals(&working);
-        factor.whiten(sparsity, &all, &mut unknowns);
-        factor.whiten_transposed(sparsity, &all, &mut unknowns);
+        design.solve(&design.factorise(&near.expected), &mut unknowns);
         let mut effects = design.times(&unknowns);
         // A small cluster of early events has a quadratic that peaks far beyond its likelihood.
         working.copy_from_slice(&effects);
@@ -290,16 +240,6 @@ impl Laplace<'_> {
         solution
     }
 
-    /// The sum over clusters of L⁻ᵀ `left` `right`′ L⁻¹, made symmetric. Each has an entry for
-    /// each unknown.
-    pub fn outer_products(&self, root: &Root, left: &[f64], right: &[f64]) -> Matrix {
-        (root
-            .inverse
-            .tr_mul(&self.design.outer_products(left, right))
-            * &root.inverse)
-            .symmetric_part()
-    }
-
     /// The log-likelihood is the penalised one at its mode, less half of log det M. A change in Σ
     /// acts on the determinant directly, and through the mode, which the `adjoint` carries.
     fn integrate(
@@ -321,13 +261,13 @@ impl Laplace<'_> {
             moved
         });
         // The second term allows for the last step to the mode.
-        let mut log_determinant = curvature.log_determinant + dot(&adjoint, last_gradient);
+        let mut log_determinant = curvature.effects.log_determinant + dot(&adjoint, last_gradient);
         if self.restricted {
             log_determinant += linalg::log_determinant(&curvature.coefficient_factor);
         }
         Evaluation {
             loglik: mode.value - log_determinant / 2.0,
-            gradient: (self.outer_products(&root, &net, spherical)
+            gradient: (design.outer_products(&root, &net, spherical)
                 - precision.total(design.effects()))
                 / 2.0,
             precision,

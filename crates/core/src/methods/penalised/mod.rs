@@ -5,15 +5,11 @@
 //! factorises in time linear in the clusters. Numbered equations are those of
 //! `docs/methods/penalised.md`.
 
-mod component;
 mod cone;
-mod coupling;
 mod curvature;
-mod design;
 mod estimands;
 mod inference;
 mod laplace;
-mod pooling;
 mod report;
 mod search;
 
@@ -22,16 +18,14 @@ use serde::{Deserialize, Serialize};
 
 use self::{
     cone::Cone,
-    design::EffectDesign,
     laplace::{Laplace, Mode},
-    pooling::Turnover,
     report::{Report, values},
     search::{Candidate, Optimum, climb},
 };
 use crate::{
     Fit, FitError, Formula, FrailtyLaw, Frame, Inference, LateEntry, Method, Model, Name, Status,
     Supports, Task, Worker,
-    effects::{Parameters, entry_names},
+    effects::{EffectDesign, Parameters, Turnover, entry_names, refuse_too_many_effects},
     exposure::truncated_rows,
     numerics::{
         lanes,
@@ -53,8 +47,6 @@ const START_TOLERANCE: f64 = 0.03;
 const LOWER_PEAK: f64 = 1e-3;
 /// An effect whose precision is below this, per event, has only rounding error.
 const NO_PRECISION: f64 = 1e-10;
-/// The most random effects, in all groupings. Work grows as their fourth power.
-const MOST_EFFECTS: usize = 20;
 
 /// Normal random effects with an unspecified baseline.
 ///
@@ -161,12 +153,8 @@ impl Worker for PenalisedWorker {
         }
         let (cox, non_finite) = likelihood.fit_holding_non_finite(sample, settings.ties);
         let parameters = Parameters::new(sample, FrailtyLaw::Lognormal);
-        let effects = parameters.pattern.effects;
-        if effects > MOST_EFFECTS {
-            return Err(FitError::Data(format!(
-                "the formula has {effects} random effects, and `penalised` takes at most {MOST_EFFECTS}"
-            )));
-        } else if cox.status != Status::Converged {
+        refuse_too_many_effects(sample)?;
+        if cox.status != Status::Converged {
             return Ok(Fit {
                 status: cox.status,
                 message: cox.message,

@@ -172,33 +172,9 @@ impl Report<'_, '_> {
             ));
         }
         let covariance = self.cone.matrix(&self.optimum.candidate.parameters);
+        let mode = (&covariance, &at.root, &at.spherical[..]);
         details.cluster_effects = Some(cluster_effects(sample, data, |cluster, effect| {
-            let own = || {
-                (0..design.effects())
-                    .filter(|&other| design.term_of[other] == design.term_of[effect])
-            };
-            let part = |j: usize| {
-                at.root.matrix[(effect, j)]
-                    * at.spherical[design.unknown_of_cluster[j][cluster] as usize]
-            };
-            let learnt = |(j, k)| {
-                covariance[(effect, j)]
-                    * at.precision.between(j, k)[cluster]
-                    * covariance[(k, effect)]
-            };
-            let learnt: f64 = own()
-                .flat_map(|j| own().map(move |k| (j, k)))
-                .map(learnt)
-                .sum();
-            let prior = covariance[(effect, effect)];
-            [
-                if prior > 0.0 {
-                    own().map(part).sum()
-                } else {
-                    0.0
-                },
-                prior - learnt,
-            ]
+            at.precision.predict(design, mode, cluster, effect)
         }));
     }
 }

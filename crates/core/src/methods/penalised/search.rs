@@ -47,7 +47,7 @@ impl Candidate {
     ) -> Option<Self> {
         let evaluation = laplace.evaluate(cone.root(&parameters), near, mode_tolerance)?;
         Some(Self {
-            gradient: cone.gradient(&evaluation.gradient),
+            gradient: cone.pattern.gradient(&evaluation.gradient),
             information: cone.expected_information(&evaluation.precision),
             parameters,
             evaluation,

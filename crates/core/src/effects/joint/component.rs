@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::{
-    design::EffectDesign,
+    design::{EffectDesign, Terms},
     pooling::{Bin, Turnover, bin_width},
 };
 use crate::{
@@ -22,7 +22,7 @@ const MOST_ENTRIES: usize = 50_000_000;
 const MOST_UNKNOWNS: usize = 2000;
 
 /// Strata and clusters that are connected by the rows they share.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Component {
     /// Its clusters' effects, which are numbered consecutively.
     pub unknowns: Range<usize>,
@@ -33,6 +33,7 @@ pub(super) struct Component {
 }
 
 /// A row that leaves or enters the risk set just after an event time.
+#[derive(Clone, Debug)]
 struct Crossing {
     row: u32,
     /// Counted within the component.
@@ -68,14 +69,8 @@ impl Hazards {
 }
 
 /// The components that have events, and the number of each effect's unknown in each cluster.
-/// `codes` has each row's cluster by term, and `counts` each term's clusters.
-pub(super) fn find(
-    sets: &RiskSets,
-    codes: &[Vec<u32>],
-    counts: &[usize],
-    term_of: &[usize],
-) -> (Vec<Component>, Vec<Vec<u32>>) {
-    let (roots, homes) = connect_strata(sets, codes, counts);
+pub(super) fn find(sets: &RiskSets, terms: &Terms) -> (Vec<Component>, Vec<Vec<u32>>) {
+    let (roots, homes) = connect_strata(sets, &terms.codes, &terms.counts);
     let mut components: Vec<Component> = roots.iter().map(|_| Component::default()).collect();
     for (stratum, &root) in roots
         .iter()
@@ -84,24 +79,17 @@ pub(super) fn find(
     {
         components[root].strata.push(stratum);
     }
-    for &home in term_of.iter().flat_map(|&term| &homes[term]) {
+    for &home in terms.term_of.iter().flat_map(|&term| &homes[term]) {
         components[roots[home]].unknowns.end += 1;
     }
     components.iter_mut().fold(0, |start, component| {
         start + std::mem::replace(&mut component.unknowns, start..start).end
     });
-    // The largest grouping is eliminated first. Nested ones then fill in no entry, and crossed ones
-    // only among the smaller groupings.
-    let mut effects: Vec<usize> = (0..term_of.len()).collect();
-    effects.sort_by_key(|&effect| std::cmp::Reverse(counts[term_of[effect]]));
-    let mut numbers = vec![Vec::new(); term_of.len()];
-    for effect in effects {
-        numbers[effect].extend(homes[term_of[effect]].iter().map(|&home| {
-            let unknowns = &mut components[roots[home]].unknowns;
-            unknowns.end += 1;
-            unknowns.end as u32 - 1
-        }));
-    }
+    let numbers = terms.number(|term, cluster| {
+        let unknowns = &mut components[roots[homes[term][cluster]]].unknowns;
+        unknowns.end += 1;
+        unknowns.end as u32 - 1
+    });
     components.retain(|component| !component.strata.is_empty());
     (components, numbers)
 }

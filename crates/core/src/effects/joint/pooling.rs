@@ -15,6 +15,7 @@ const NARROWEST: f64 = 1.0 / 50.0;
 const WIDEST: f64 = 0.8;
 
 /// Consecutive event times of one stratum.
+#[derive(Clone, Debug)]
 pub(super) struct Bin {
     pub times: Range<usize>,
     /// The square root of its events, inverted.
@@ -30,7 +31,7 @@ pub(super) fn bin_width(unknowns: f64, strata: usize) -> f64 {
 }
 
 /// How the risk set changes from each event time to the next.
-pub(super) struct Turnover {
+pub(crate) struct Turnover {
     at_risk: Vec<f64>,
     /// Rows that entered or left since the event time before.
     changes: Vec<u32>,
@@ -73,7 +74,13 @@ impl Turnover {
 
     /// Splits one stratum's times into bins. The error of pooling goes as the product of a bin's
     /// events and its changes, each as a share of the risk set.
-    pub fn pool(&self, sets: &RiskSets, times: Range<usize>, width: f64, bins: &mut Vec<Bin>) {
+    pub(super) fn pool(
+        &self,
+        sets: &RiskSets,
+        times: Range<usize>,
+        width: f64,
+        bins: &mut Vec<Bin>,
+    ) {
         let mut start = times.start;
         while start < times.end {
             let (mut failed, mut changed) =

@@ -4,21 +4,30 @@
 //! Products are with ZL, where LL′ = Σ, so that the unknowns u are standard normal.
 
 use super::{
+    Root,
     component::{self, Component},
+    pair, pairs,
     pooling::Turnover,
 };
 use crate::{
     FitError,
-    numerics::{lanes, linalg::Matrix, sparse::Sparsity},
+    effects::Pattern,
+    numerics::{
+        lanes,
+        linalg::Matrix,
+        sparse::{SparseFactor, Sparsity},
+    },
     risk_sets::RiskSets,
-    sample::Sample,
+    sample::{Covariates, Grouping, Sample},
 };
 
+/// Stands for a row that has no effects.
+pub(crate) const NO_ROW: u32 = u32::MAX;
 /// The most operations in one factorisation, which is that of 2,000 clusters all linked.
 const MOST_WORK: usize = 2_700_000_000;
 
-/// Rows are in the order of the risk sets.
-pub(super) struct EffectDesign {
+#[derive(Clone, Debug)]
+pub(crate) struct EffectDesign {
     /// Z, by effect.
     columns: Vec<Vec<f64>>,
     /// ZL, by effect, for the last L given to [`rescale`](Self::rescale).
@@ -36,24 +45,59 @@ pub(super) struct EffectDesign {
     /// By [`pair`] of effects, then by cell: its position in a sparse matrix.
     pub positions: Vec<Vec<u32>>,
     pub sparsity: Sparsity,
-    pub components: Vec<Component>,
+    /// Empty unless the rows are those of risk sets.
+    pub(super) components: Vec<Component>,
 }
 
 /// The combinations of two terms' clusters that have rows. A term with itself has its clusters.
+#[derive(Clone, Debug)]
 struct Cells {
     of_row: Vec<u32>,
     /// By cell: its cluster in the later term, and in the earlier.
     clusters: Vec<[u32; 2]>,
 }
 
-/// The index of an entry of a symmetric matrix, in the order of [`pairs`].
-pub(super) fn pair(a: usize, b: usize) -> usize {
-    a.max(b) * (a.max(b) + 1) / 2 + a.min(b)
+/// The random terms, before their unknowns are numbered.
+#[derive(Default)]
+pub(super) struct Terms {
+    /// By term: each row's cluster, and the number of clusters.
+    pub codes: Vec<Vec<u32>>,
+    pub counts: Vec<usize>,
+    columns: Vec<Vec<f64>>,
+    pub term_of: Vec<usize>,
 }
 
-/// The lower triangle, by rows.
-pub(super) fn pairs(size: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
-    (0..size).flat_map(|a| (0..=a).map(move |b| (a, b)))
+impl Terms {
+    fn new<'a>(terms: impl Iterator<Item = (&'a Grouping, &'a Covariates)>, rows: &[u32]) -> Self {
+        fn gather<T: Copy + Default>(values: &[T], rows: &[u32]) -> Vec<T> {
+            let value = |&row: &u32| values.get(row as usize).copied().unwrap_or_default();
+            rows.iter().map(value).collect()
+        }
+        let mut all = Self::default();
+        for (term, (clusters, effects)) in terms.enumerate() {
+            all.codes.push(gather(&clusters.codes, rows));
+            all.counts.push(clusters.len());
+            all.columns
+                .extend(effects.columns().iter().map(|z| gather(z, rows)));
+            all.term_of.resize(all.columns.len(), term);
+        }
+        all
+    }
+
+    /// By effect and cluster: the number that `next` gives to the term and the cluster.
+    ///
+    /// The largest grouping comes first, and so is eliminated first. Nested ones then fill in no
+    /// entry, and crossed ones only among the smaller groupings.
+    pub fn number(&self, mut next: impl FnMut(usize, usize) -> u32) -> Vec<Vec<u32>> {
+        let mut effects: Vec<usize> = (0..self.term_of.len()).collect();
+        effects.sort_by_key(|&effect| std::cmp::Reverse(self.counts[self.term_of[effect]]));
+        let mut numbers = vec![Vec::new(); effects.len()];
+        for effect in effects {
+            let term = self.term_of[effect];
+            numbers[effect].extend((0..self.counts[term]).map(|cluster| next(term, cluster)));
+        }
+        numbers
+    }
 }
 
 impl Cells {
@@ -80,24 +124,36 @@ impl Cells {
 }
 
 impl EffectDesign {
+    /// For the rows in the order of the risk sets.
     pub fn new(sample: &Sample, sets: &RiskSets, turnover: &Turnover) -> Result<Self, FitError> {
-        let further = sample
-            .further_terms
-            .iter()
-            .map(|term| (&term.clusters, &term.effects));
-        let (mut columns, mut term_of, mut codes, mut counts) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (term, (clusters, effects)) in [(&sample.clusters, &sample.effects)]
-            .into_iter()
-            .chain(further)
-            .enumerate()
-        {
-            codes.push(sets.sorted(&clusters.codes));
-            counts.push(clusters.len());
-            columns.extend(effects.columns().iter().map(|column| sets.sorted(column)));
-            term_of.resize(columns.len(), term);
-        }
-        let (components, unknown_of_cluster) = component::find(sets, &codes, &counts, &term_of);
+        let terms = Terms::new(sample.random_terms(), &sets.order);
+        let (components, unknown_of_cluster) = component::find(sets, &terms);
+        let mut design = Self::link(terms, unknown_of_cluster)?;
+        design.components = components;
+        design.pool(sets, turnover)?;
+        Ok(design)
+    }
+
+    /// For these rows of a sample, which may repeat or be [`NO_ROW`].
+    pub fn of_rows<'a>(
+        terms: impl Iterator<Item = (&'a Grouping, &'a Covariates)>,
+        rows: &[u32],
+    ) -> Result<Self, FitError> {
+        let (terms, mut count) = (Terms::new(terms, rows), 0);
+        let unknown_of_cluster = terms.number(|_, _| {
+            count += 1;
+            count - 1
+        });
+        Self::link(terms, unknown_of_cluster)
+    }
+
+    fn link(terms: Terms, unknown_of_cluster: Vec<Vec<u32>>) -> Result<Self, FitError> {
+        let Terms {
+            codes,
+            counts,
+            columns,
+            term_of,
+        } = terms;
         let cells_of = |(later, earlier): (usize, usize)| match later == earlier {
             true => Cells {
                 of_row: codes[later].clone(),
@@ -114,8 +170,8 @@ impl EffectDesign {
         let unknowns = unknown_of_cluster.iter().map(Vec::len).sum();
         let sparsity = Sparsity::new(unknowns, pairs(columns.len()).flat_map(linked), MOST_WORK).ok_or_else(|| {
             FitError::Data(
-                "the groupings cross too much for `penalised`, which links at most about 2,000 effects \
-                 besides those of the largest grouping; leave out a grouping or a random slope"
+                "the groupings cross too much: at most about 2,000 effects besides those of the largest \
+                 grouping can be linked; leave out a grouping or a random slope"
                     .into(),
             )
         })?;
@@ -131,7 +187,7 @@ impl EffectDesign {
                 .collect()
         };
         let largest = |column: &Vec<f64>| lanes::largest(column);
-        let mut design = Self {
+        Ok(Self {
             positions: pairs(columns.len()).map(positions).collect(),
             unknown_of_row: unknown_of_cluster
                 .iter()
@@ -145,10 +201,8 @@ impl EffectDesign {
             unknown_of_cluster,
             cells,
             sparsity,
-            components,
-        };
-        design.pool(sets, turnover)?;
-        Ok(design)
+            components: Vec::new(),
+        })
     }
 
     /// Pools each component's event times anew.
@@ -235,15 +289,21 @@ impl EffectDesign {
             })
     }
 
-    /// (ZL)′ diag(v) ZL, as a sparse matrix.
-    pub fn cross_products(&self, values: &[f64]) -> Vec<f64> {
+    /// A = I + (ZL)′ diag(v) ZL, factorised.
+    pub fn factorise(&self, values: &[f64]) -> SparseFactor {
         let mut matrix = self.sparsity.zeros();
         for (_, rows, positions) in self.products() {
             for ((product, cell), value) in rows.zip(values) {
                 matrix[positions[cell] as usize] += value * product;
             }
         }
-        matrix
+        self.sparsity.factorise_identity_plus(matrix)
+    }
+
+    /// Replaces `values`, one for each unknown, by A⁻¹ times them.
+    pub fn solve(&self, factor: &SparseFactor, values: &mut [f64]) {
+        factor.whiten(&self.sparsity, &(0..self.unknowns()), values);
+        factor.whiten_transposed(&self.sparsity, &(0..self.unknowns()), values);
     }
 
     /// The diagonal of ZL A (ZL)′, for a sparse matrix A.
@@ -258,10 +318,10 @@ impl EffectDesign {
         forms
     }
 
-    /// For two effects of one term: the sum over its clusters of one's entry in `left` times the
-    /// other's in `right`. It is 0 between terms.
-    pub fn outer_products(&self, left: &[f64], right: &[f64]) -> Matrix {
-        Matrix::from_fn(self.effects(), self.effects(), |j, k| {
+    /// The sum over clusters of L⁻ᵀ `left` `right`′ L⁻¹, made symmetric. Each has an entry for each
+    /// unknown. It is 0 between terms.
+    pub fn outer_products(&self, root: &Root, left: &[f64], right: &[f64]) -> Matrix {
+        let spherical = Matrix::from_fn(self.effects(), self.effects(), |j, k| {
             let places = self.unknown_of_cluster[j]
                 .iter()
                 .zip(&self.unknown_of_cluster[k]);
@@ -271,6 +331,22 @@ impl EffectDesign {
             } else {
                 0.0
             }
-        })
+        });
+        (root.inverse.tr_mul(&spherical) * &root.inverse).symmetric_part()
+    }
+
+    /// Equation (12): by entry of Σ, how fast the information of fixed parameters falls as it rises,
+    /// given how far u gives way to each of them.
+    pub fn falls(&self, pattern: &Pattern, root: &Root, responses: &[Vec<f64>]) -> Vec<Matrix> {
+        let size = responses.len();
+        let mut falls = vec![Matrix::zeros(size, size); pattern.entries().len()];
+        for (j, k) in pairs(size) {
+            let by_entry =
+                pattern.gradient(&self.outer_products(root, &responses[j], &responses[k]));
+            for (fall, &value) in falls.iter_mut().zip(&by_entry) {
+                (fall[(j, k)], fall[(k, j)]) = (value, value);
+            }
+        }
+        falls
     }
 }

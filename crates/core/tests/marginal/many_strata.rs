@@ -1,0 +1,56 @@
+//! Small strata that hold the clusters, as centres hold patients.
+
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use libm::{exp, log};
+use serde_json::json;
+
+use crate::{
+    brute_force::{assert_is_near_maximum, estimates_and_steps, normal_mean},
+    fit, nested, wald_fit,
+};
+
+const FORMULA: &str = "x + strata(cluster) + (1 | subcluster)";
+
+/// With two clusters in a stratum, the partial likelihood has only the difference of their effects.
+/// The maximum over the jumps is at a variance of 0 here.
+#[test]
+fn the_fit_is_near_the_maximum_of_the_integrated_partial_likelihood() {
+    let data = nested::data(100, 2, 6, json!({}));
+    let [time, status, x] = ["time", "status", "x"].map(|name| data.values(name).unwrap());
+    let loglik = |at: &[f64]| {
+        let stratum = |first: usize| {
+            let rows = || first..first + 12;
+            log(normal_mean(|u| {
+                let difference = (2.0 * at[1]).sqrt() * u;
+                let risk =
+                    |row: usize| exp(at[0] * x[row] + f64::from(row < first + 6) * difference);
+                let at_risk = |row: usize| rows().filter(move |&other| time[other] >= time[row]);
+                let chance = |row: usize| risk(row) / at_risk(row).map(risk).sum::<f64>();
+                rows()
+                    .filter(|&row| status[row] == 1.0)
+                    .map(chance)
+                    .product()
+            }))
+        };
+        (0..data.rows()).step_by(12).map(stratum).sum()
+    };
+    let fit = wald_fit("quadrature", &json!({}), FORMULA, &data);
+    let (at, steps) = estimates_and_steps(&fit);
+    assert_is_near_maximum(&fit, &at, &steps, [0.1, 0.2, 0.04], loglik);
+}
+
+#[test]
+fn chains_reach_the_same_fit() {
+    let data = nested::data(60, 4, 4, json!({}));
+    for frailty in ["lognormal", "gamma"] {
+        let settings = json!({"frailty": frailty});
+        let exact = fit("quadrature", &settings, FORMULA, &data);
+        for kind in ["saem", "mcem"] {
+            let found = fit(kind, &settings, FORMULA, &data);
+            for (found, exact) in found.estimates.iter().zip(&exact.estimates) {
+                assert_abs_diff_eq!(found.estimate, exact.estimate, epsilon = 0.15 * exact.se);
+                assert_relative_eq!(found.se, exact.se, max_relative = 0.1);
+            }
+        }
+    }
+}
