@@ -46,5 +46,7 @@ pub use fit::{
 };
 pub use fitted::{ColumnSource, FittedModel, Fitting, fit};
 pub use formula::{Formula, Terms};
-pub use model::{CurveSummary, Estimand, FrailtyLaw, LateEntry, Model, Name, Parameter, Supports};
+pub use model::{
+    CensoredTimes, CurveSummary, Estimand, FrailtyLaw, LateEntry, Model, Name, Parameter, Supports,
+};
 pub use risk_sets::Ties;

@@ -299,8 +299,17 @@ fn coarse_times_are_taken_as_grouped() {
     ]);
     let grouped = |baseline| fit(json!({"baseline": baseline}), "1", &data);
     // Of 28 gaps of length 2 that someone enters, 18 are survived.
-    let constant = grouped("exponential").estimates[0].estimate;
-    assert_relative_eq!(constant, -libm::log(9.0 / 14.0) / 2.0, epsilon = 1e-6);
+    let constant = grouped("exponential").estimates.remove(0);
+    assert_relative_eq!(
+        constant.estimate,
+        -libm::log(9.0 / 14.0) / 2.0,
+        epsilon = 1e-6
+    );
+    assert_relative_eq!(
+        constant.se,
+        (10.0f64 / 18.0 / 28.0).sqrt() / 2.0,
+        epsilon = 1e-6
+    );
     // Two parameters can give each gap its own chance, 1 in 4 and then 1 in 2.
     for baseline in ["weibull", "gompertz", "spline"] {
         let loglik = 4.0 * libm::log(0.25) + 12.0 * libm::log(0.75) + 12.0 * libm::log(0.5);
@@ -313,6 +322,50 @@ fn coarse_times_are_taken_as_grouped() {
         &data,
     );
     assert_relative_eq!(exact.estimates[0].estimate, 5.0 / 28.0, epsilon = 1e-9);
+}
+
+#[test]
+fn rare_events_and_rounded_censoring_have_the_likelihood_of_their_intervals() {
+    // Events, one of them alone after a year with none; dropouts; and those who meet the end.
+    let groups = [
+        (1.0, 1.0, 4),
+        (2.0, 1.0, 3),
+        (4.0, 1.0, 1),
+        (2.0, 0.0, 100),
+        (5.0, 0.0, 400),
+    ];
+    let rows = || {
+        groups
+            .iter()
+            .flat_map(|&(time, status, count)| vec![[time, status]; count])
+    };
+    let data = Frame::from(vec![
+        Column::numbers("time", rows().map(|row| row[0])),
+        Column::numbers("status", rows().map(|row| row[1])),
+    ]);
+    for (meaning, early) in [("exact", [0.0, 0.0]), ("rounded", [1.0, 0.25])] {
+        let loglik = |rate: f64| {
+            let chance = -libm::expm1(-rate);
+            let last = |early: f64| early * libm::log(chance / rate) - (1.0 - early) * rate;
+            // The life table's rate of censoring in the second year, and an event's chance beside it.
+            let mu = early[0] * 100.0 / (504.0 - 51.5) + 1e-300;
+            let before = rate * libm::expm1(-rate - mu) / (rate + mu) * mu / libm::expm1(-mu);
+            let events = 5.0 * libm::log(chance) + 3.0 * libm::log(before) - 6.0 * rate;
+            events + 100.0 * (last(early[0]) - rate) + 400.0 * (last(early[1]) - 4.0 * rate)
+        };
+        let found = fit(
+            json!({"baseline": "exponential", "censored_times": meaning}),
+            "1",
+            &data,
+        );
+        let [top, rate, se] = numbers(&found)[..] else {
+            panic!("{found:?}")
+        };
+        assert_relative_eq!(top, loglik(rate), epsilon = 1e-8);
+        for side in [-0.001, 0.001] {
+            assert_relative_eq!(top - loglik(rate + side * se), 5e-7, max_relative = 0.01);
+        }
+    }
 }
 
 #[test]

@@ -15,10 +15,14 @@ use crate::{
 /// Past this cumulative hazard at entry, the time from entry to an event is lost in rounding.
 const MOST_HAZARD_AT_ENTRY: f64 = 1e9;
 
-/// Entry at a time that is uniform from 0 to `max`. Follow-up counts from there.
+/// Entry at a time that is uniform from `min` to `max`. Follow-up counts from there.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
+    /// The earliest time of entry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("default" = 0))]
+    pub min: f64,
     /// The latest time of entry.
     pub max: f64,
     /// What has to survive until entry to be in the data.
@@ -41,6 +45,8 @@ pub enum Selection {
 impl Entry {
     pub(crate) fn check(self, process: &Process, clustered: bool) -> Checked {
         not_negative("entry.max", self.max)?;
+        not_negative("entry.min", self.min)?;
+        require(self.min <= self.max, "entry.min", "must be at most `max`")?;
         let within = |hazard: f64| hazard < MOST_HAZARD_AT_ENTRY;
         require(
             (process.hazards.iter()).all(|hazard| within(hazard.cumulative(self.max))),
@@ -71,11 +77,11 @@ impl Entry {
         } else {
             draws.uniform(Part::Entry, "", groups.subjects, out);
         }
-        apply(out, move |u| u * self.max);
+        apply(out, move |u| self.min + u * (self.max - self.min));
     }
 
     pub(crate) fn describe(self) -> String {
-        let when = format!("a time that is uniform from 0 to {}", self.max);
+        let when = format!("a time that is uniform from {} to {}", self.min, self.max);
         match self.selects {
             Selection::Subjects => format!("Each subject is alive at its entry, at {when}."),
             Selection::Clusters => format!(

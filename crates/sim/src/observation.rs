@@ -2,7 +2,7 @@
 
 use std::iter::zip;
 
-use survmc_core::{FitError, Name};
+use survmc_core::{CensoredTimes, FitError, Name};
 
 use crate::{
     censoring::{Censoring, FollowUp},
@@ -56,6 +56,22 @@ impl Observation {
     /// Whether what is seen of one subject depends on what happens to others.
     pub(crate) fn couples_subjects(&self) -> bool {
         self.selects_clusters() || self.stopping.is_some()
+    }
+
+    /// What rounding, if there is any, does to the censored times.
+    pub(crate) fn censored_times(&self) -> Option<CensoredTimes> {
+        let grid = self.rounding?;
+        let ends_on_grid = match &self.follow_up {
+            FollowUp::Uniform { width: 0.0, .. } => true,
+            FollowUp::Observed(steps) => steps.iter().all(|&(time, _)| grid.up(time) == time),
+            other => *other == FollowUp::ENDLESS,
+        };
+        Some(
+            match ends_on_grid && self.dropout.is_none() && self.stopping.is_none() {
+                true => CensoredTimes::Exact,
+                false => CensoredTimes::Rounded,
+            },
+        )
     }
 
     pub(crate) fn describe(&self) -> Vec<String> {

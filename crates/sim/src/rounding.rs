@@ -37,7 +37,7 @@ impl Rounding {
         self.numerator / self.denominator
     }
 
-    fn up(self, time: f64) -> f64 {
+    pub(crate) fn up(self, time: f64) -> f64 {
         let steps = (time * ((1.0 - SLACK) / self.step())).ceil();
         (steps * self.numerator / self.denominator).min(f64::MAX)
     }

@@ -35,6 +35,7 @@ impl Population {
                     LateEntry::Ignorable
                 }
             }),
+            censored_times: self.observation.censored_times(),
             ..Model::default()
         }
     }

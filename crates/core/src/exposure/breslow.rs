@@ -24,6 +24,10 @@ use crate::{
 /// jump that is far too small.
 const LONGEST_STEPS: [f64; 2] = [-2.0, 1.5];
 
+/// The guess at the hazard before the first entry counts as this many events, which leaves that
+/// hazard free by a factor of about four each way.
+const GUESS_EVENTS: f64 = 0.5;
+
 /// The logarithms of the jumps at some parameters, and how their best values differ nearby.
 /// A parametric baseline has none.
 #[derive(Clone, Debug, Default)]
@@ -69,6 +73,8 @@ pub struct Breslow {
     jumps: Vec<f64>,
     cumulated: Vec<f64>,
     spared: Spared,
+    /// The jumps that are the hazard before the first entry, with the exposure of each one's guess.
+    unseen: Vec<(usize, f64)>,
 
     /// By row: exp(x·β).
     risks: Vec<f64>,
@@ -109,11 +115,20 @@ impl Breslow {
             .iter()
             .map(|&events| f64::from(events))
             .collect();
+        self.unseen.clear();
+        let mut guessed = 0.0;
+        for &(stratum, guess) in &records.unseen {
+            let time = self.sets.strata[stratum].times.start;
+            self.events[time] = GUESS_EVENTS;
+            self.unseen.push((time, GUESS_EVENTS / guess));
+            guessed += GUESS_EVENTS * libm::log(guess);
+        }
         let tied = self.events.iter().filter(|&&events| events > 1.0);
-        self.constant =
-            lanes::sum(&self.events) - tied.map(|&events| events * libm::log(events)).sum::<f64>();
+        self.constant = lanes::sum(&self.events)
+            - tied.map(|&events| events * libm::log(events)).sum::<f64>()
+            - guessed;
         self.spared = match ties {
-            Ties::Efron if self.sets.tied_events() && !records.gaps_have_slots => {
+            Ties::Efron if self.sets.tied_events() && records.gaps.is_empty() => {
                 Spared::new(&self.sets)
             }
             _ => Spared::default(),
@@ -137,6 +152,13 @@ impl Breslow {
             .for_each(|(sum, jump)| *sum *= jump);
     }
 
+    /// Adds the guesses' part of those sums.
+    fn add_guesses(&self, sums: &mut [f64]) {
+        for &(time, exposure) in &self.unseen {
+            sums[time] += exposure * self.jumps[time];
+        }
+    }
+
     /// Replaces `solutions` by K⁻¹ times each of `sides`.
     fn solve(&mut self, moments: Moments<'_>, sides: &[Vec<f64>], solutions: &mut Vec<Vec<f64>>) {
         let matrix = JumpInformation {
@@ -157,6 +179,7 @@ impl Breslow {
     fn right_sides(&self, moments: Moments<'_>, sides: &mut [Vec<f64>]) {
         let (gradient, sides) = sides.split_at_mut(1);
         self.sum_hazards(|_, slot| moments.weights[slot], &mut gradient[0]);
+        self.add_guesses(&mut gradient[0]);
         gradient[0]
             .iter_mut()
             .zip(&self.events)
@@ -211,6 +234,9 @@ impl HazardModel for Breslow {
             |row| multipliers.get(row).copied().unwrap_or(1.0),
             &mut at_risk,
         );
+        self.unseen
+            .iter()
+            .for_each(|&(time, exposure)| at_risk[time] = exposure);
         let mut logs: Vec<f64> = breslow_jumps(&self.events, &at_risk).collect();
         lanes::ln_in_place(&mut logs);
         (vec![0.0; self.exposures.coefficients()], logs)
@@ -239,7 +265,11 @@ impl HazardModel for Breslow {
             .iter_mut()
             .zip(&self.hazards)
             .for_each(|(value, hazard)| *value *= hazard);
-        predictors + lanes::dot(&self.events, log_jumps) + self.constant
+        let guesses = self
+            .unseen
+            .iter()
+            .map(|&(time, exposure)| exposure * self.jumps[time]);
+        predictors + lanes::dot(&self.events, log_jumps) + self.constant - guesses.sum::<f64>()
     }
 
     fn exposures(&mut self) -> &[f64] {
@@ -273,6 +303,7 @@ impl HazardModel for Breslow {
         );
         sides.resize(1 + gradient.len(), Vec::new());
         self.sum_hazards(|_, slot| moments.plain_weights[slot], &mut diagonal);
+        self.add_guesses(&mut diagonal);
         if self.exposures.added < self.exposures.batches.len() {
             // It is a difference of large sums, and can be negative far from the top, where it equals the events.
             diagonal

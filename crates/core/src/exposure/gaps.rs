@@ -1,7 +1,7 @@
 //! Under a parametric baseline, tied events that are known only to lie in the gap before their time.
 //! Equation (11).
 
-use super::{Exposures, Records};
+use super::{Moments, Records, TiedEvent, Within, sum_slot_terms};
 use crate::{
     baseline::Form,
     numerics::{lanes, linalg::Matrix},
@@ -9,9 +9,6 @@ use crate::{
 
 /// For the second derivatives, by differences. It leaves a millionth of a standard error.
 const STEP: f64 = 1e-6;
-
-/// A lower hazard hardly moves an event's mean place in its gap, and the formula would lose its digits.
-const SMALL_HAZARD: f64 = 1e-4;
 
 struct Gap {
     stratum: usize,
@@ -22,12 +19,13 @@ struct Gap {
 #[derive(Default)]
 pub(super) struct Gaps {
     gaps: Vec<Gap>,
-    /// By record that is a tied event's gap: the record, and its case weight.
-    records: Vec<(usize, f64)>,
-    /// By record: the share of it that counts as exposure. Empty if there is no gap.
-    lived: Vec<f64>,
-    /// What the shares owe to the log-likelihood of grouped times.
-    pub constant: f64,
+    /// By slot: a gap's tiedness, and its case weight.
+    tiedness: Vec<f64>,
+    copies: Vec<f64>,
+    /// As in [`Moments`], after [`independent`](Self::independent).
+    weights: Vec<f64>,
+    within: Within,
+    no_factor: [Vec<f64>; 1],
 }
 
 /// The logarithm of the cumulative hazard between `ends`. Adds `weight` times its derivatives to
@@ -50,35 +48,27 @@ pub(super) fn log_hazard_between(
     libm::log(hazard)
 }
 
-/// For events with these cumulative hazards z over their gaps: the share m(z) that each lived
-/// through on average, and what ln(1 − exp(−z)) has above ln z − z·m(z).
-fn places(hazards: impl Iterator<Item = f64>) -> Vec<[f64; 2]> {
-    let hazards: Vec<f64> = hazards.map(|hazard| hazard.max(SMALL_HAZARD)).collect();
-    let mut survivals: Vec<f64> = hazards.iter().map(|hazard| -hazard).collect();
-    lanes::exp_in_place(&mut survivals);
-    let pairs = || hazards.iter().zip(&survivals);
-    let mut logs: Vec<f64> = pairs()
-        .map(|(hazard, survival)| (1.0 - survival) / hazard)
-        .collect();
-    lanes::ln_in_place(&mut logs);
-    let place = |((hazard, survival), log): ((&f64, &f64), f64)| {
-        let lived = 1.0 / hazard - survival / (1.0 - survival);
-        [lived, log + hazard * lived]
-    };
-    pairs().zip(logs).map(place).collect()
-}
-
 impl Gaps {
     /// Takes the events of `records` that lie in gaps from among their exact ones.
     pub fn new(records: &mut Records<'_>) -> Self {
-        let (rows, mut found) = (&records.rows, Self::default());
-        for &row in &records.gaps {
-            found.gaps.push(Gap {
-                stratum: records.strata[row] as usize,
-                ends: [rows.start[row], rows.time[row]],
-                events: rows.events[row],
-            });
-            found.records.push((row, rows.events[row]));
+        let (rows, mut found) = (&mut records.rows, Self::default());
+        let Some(batch) = records.batches.last().filter(|_| !records.gaps.is_empty()) else {
+            return found;
+        };
+        (found.tiedness, found.copies) = (vec![0.0; batch.end], vec![1.0; batch.end]);
+        found.no_factor = [vec![0.0; batch.end]];
+        rows.exact_events = rows.events.to_vec();
+        for &TiedEvent { row, tiedness, .. } in &records.gaps {
+            let (slot, weight) = (records.slots[row] as usize, records.sample.weights.get(row));
+            found.tiedness[slot] = tiedness;
+            found.copies[slot] = weight.map_or(1.0, |weight| weight / records.mean_weight);
+            if std::mem::take(&mut rows.exact_events[row]) > 0.0 {
+                found.gaps.push(Gap {
+                    stratum: records.strata[row] as usize,
+                    ends: [rows.start[row], rows.time[row]],
+                    events: rows.events[row],
+                });
+            }
         }
         found
             .gaps
@@ -88,24 +78,28 @@ impl Gaps {
             kept.events += f64::from(is_same) * gap.events;
             is_same
         });
-        if !found.is_empty() {
-            records.rows.exact_events = records.rows.events.to_vec();
-            found
-                .records
-                .iter()
-                .for_each(|&(row, _)| records.rows.exact_events[row] = 0.0);
-            found.lived = vec![1.0; records.rows.time.len()];
-        }
         found
     }
 
     pub fn is_empty(&self) -> bool {
-        self.gaps.is_empty()
+        self.tiedness.is_empty()
     }
 
-    /// The share of a record that counts as exposure.
-    pub fn lived(&self, record: usize) -> f64 {
-        self.lived.get(record).copied().unwrap_or(1.0)
+    /// With no effects: the log-likelihood of the exposures.
+    pub fn independent(&mut self, exposure: &[f64]) -> f64 {
+        let derivatives = [&mut self.weights, &mut self.within.variances];
+        sum_slot_terms(exposure, [&self.tiedness, &self.copies], derivatives)
+    }
+
+    /// Its derivatives, if there are gaps.
+    pub fn moments(&self) -> Option<Moments<'_>> {
+        (!self.is_empty()).then_some(Moments {
+            weights: &self.weights,
+            plain_weights: &self.weights,
+            cross: &[],
+            factors: &self.no_factor,
+            within: &self.within,
+        })
     }
 
     /// As [`Form::events`], for the events in the gaps of one stratum.
@@ -136,31 +130,5 @@ impl Gaps {
             (k..at.len()).for_each(|j| information[(j, k)] += (slopes[j] - moved[j]) / STEP);
         }
         value
-    }
-
-    /// With no effects: gives each event the mean place in its gap, by its hazard there at the last
-    /// evaluation. Before any, that is the middle.
-    pub fn place(&mut self, exposures: &mut Exposures, has_hazards: bool) {
-        let mut hazards = vec![0.0; self.lived.len()];
-        for block in exposures.blocks.iter().filter(|_| has_hazards) {
-            for (&row, value) in block.spells.rows.iter().zip(&block.spells.values) {
-                hazards[row as usize] += value;
-            }
-        }
-        let own = self
-            .records
-            .iter()
-            .map(|&(row, weight)| hazards[row] / (weight * self.lived[row]));
-        let (places, before) = (places(own), self.lived.clone());
-        self.constant = 0.0;
-        for (&(row, weight), [lived, owed]) in self.records.iter().zip(places) {
-            self.lived[row] = lived;
-            self.constant += weight * owed;
-        }
-        for spells in exposures.blocks.iter_mut().map(|block| &mut block.spells) {
-            for (factor, &row) in spells.factors.iter_mut().zip(&spells.rows) {
-                *factor *= self.lived[row as usize] / before[row as usize];
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Coefficients with no finite estimate, under a parametric baseline.
 
-use super::{HazardModel, ParametricHazard, Records};
+use super::{HazardModel, ParametricHazard, Records, coarse_events, no_allowance};
 use crate::{
     Estimate, Fit, FitError, Task, Ties,
     non_finite::NonFinite,
@@ -60,10 +60,10 @@ impl ParametricHazard {
         sample: &mut Sample,
         ties: Ties,
     ) -> Result<(NonFinite, Vec<Estimate>), FitError> {
+        let tied = coarse_events(sample, task.model, ties);
         self.load(
             task,
-            &mut Records::new(sample, &[], &[]),
-            ties,
+            &mut Records::independent(sample, &tied),
             &mut Fit::default(),
         )?;
         // The last parameter of each flat direction is held. That must be a coefficient, so the
@@ -92,7 +92,7 @@ impl ParametricHazard {
         vectors.for_each(|vector| vector.rotate_right(coefficients));
         let reported = self.reported(
             &top.at,
-            &Matrix::zeros(size, size),
+            (&Matrix::zeros(size, size), &no_allowance),
             Some(&limit),
             sample,
             task,

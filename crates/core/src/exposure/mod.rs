@@ -12,6 +12,7 @@ mod limit;
 mod parametric;
 mod records;
 mod report;
+mod slot_term;
 mod solver;
 mod sums;
 mod ties;
@@ -26,6 +27,7 @@ pub use limit::climb_to_limit;
 pub use parametric::ParametricHazard;
 pub use records::Records;
 pub use report::baseline_names;
+pub use slot_term::{SlotTerm, sum_slot_terms};
 pub use sums::ExpectedEvents;
 pub use ties::{TiedEvent, coarse_events};
 pub use within::{Links, Within};
@@ -50,6 +52,14 @@ pub struct Moments<'a> {
     pub factors: &'a [Vec<f64>],
     /// What that covariance has besides.
     pub within: &'a Within,
+}
+
+/// From an estimate's gradient and its Wald variance: the variance to report, and its degrees of freedom.
+pub type Allowance<'a> = &'a dyn Fn(&[f64], f64) -> (f64, f64);
+
+/// The [`Allowance`] of Wald's intervals.
+pub fn no_allowance(_: &[f64], variance: f64) -> (f64, f64) {
+    (variance, f64::INFINITY)
 }
 
 /// A model of the hazard without random effects. Its parameters are β and then those of a parametric
@@ -86,7 +96,7 @@ pub trait HazardModel {
     fn estimates(
         &self,
         _parameters: &[f64],
-        _covariance: &Matrix,
+        _covariance: (&Matrix, Allowance<'_>),
         _sample: &Sample,
         _task: &Task<'_>,
     ) -> Vec<Estimate> {

@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use super::{
-    ExpectedEvents, Exposures, HazardModel, Jumps, Moments, Records, Slopes,
+    Allowance, ExpectedEvents, Exposures, HazardModel, Jumps, Moments, Records, Slopes,
     gaps::{Gaps, log_hazard_between},
     sums::Block,
-    ties::coarse_events,
 };
 use crate::{
-    Baseline, Estimate, Fit, FitError, Frame, Task, Ties,
+    Baseline, Estimate, Fit, FitError, Frame, Task,
     baseline::{Form, Spells},
     estimands::{CurveShape, HazardSlopes},
     numerics::{
@@ -68,12 +67,8 @@ impl ParametricHazard {
         &mut self,
         task: &Task<'_>,
         records: &mut Records<'_>,
-        ties: Ties,
         fit: &mut Fit,
     ) -> Result<(), FitError> {
-        if ties == Ties::Efron && !records.gaps_have_slots {
-            records.cut_gaps(&coarse_events(records.sample, true), &[]);
-        }
         self.gaps = Gaps::new(records);
         if let Some(details) = fit.details.as_mut().filter(|_| !self.gaps.is_empty()) {
             let note = "Many event times are tied, so each is taken to be rounded up from the gap \
@@ -127,9 +122,6 @@ before it. `ties = \"breslow\"` takes them as exact.";
         self.sources.clear();
         self.sources
             .extend((0..records.sample.len()).chain(records.sources.iter().copied()));
-        if !self.gaps.is_empty() && !records.gaps_have_slots {
-            self.gaps.place(&mut self.exposures, false);
-        }
         let mut note = |prefix: String, form: &dyn Form| {
             let joints = (1..).zip(form.joints());
             fit.diagnostics
@@ -162,23 +154,33 @@ before it. `ties = \"breslow\"` takes them as exact.";
         information: &mut Matrix,
     ) -> f64 {
         let events = self.expose(at, &[]);
-        self.fill_derivatives(None, gradient, information);
-        let blocks = self.exposures.blocks.iter();
-        events
-            - blocks
+        let exposed = if self.gaps.is_empty() {
+            let blocks = self.exposures.blocks.iter();
+            -blocks
                 .map(|block| lanes::sum(&block.spells.values))
                 .sum::<f64>()
+        } else {
+            self.gaps.independent(self.exposures.by_slot())
+        };
+        self.exposures
+            .differentiate(self.start.len(), self.gaps.moments(), gradient, information);
+        self.add_event_derivatives(gradient, information);
+        events + exposed
     }
 
     /// By row and parameter: the row's share of that gradient.
-    pub fn row_scores(&self, at: &[f64], records: &Records<'_>) -> Matrix {
+    pub fn row_scores(&mut self, at: &[f64], records: &Records<'_>) -> Matrix {
+        self.expose(at, &[]);
+        self.gaps.independent(self.exposures.by_slot());
+        let moments = self.gaps.moments();
+        let lived = |row: usize| moments.map_or(1.0, |at| at.weights[records.slots[row] as usize]);
         let rows = &records.rows;
         let mut scores = Matrix::zeros(at.len(), rows.time.len());
         for (row, score) in scores.as_mut_slice().chunks_mut(at.len()).enumerate() {
             let (form, own) = &self.forms[records.strata[row] as usize];
             let covariates = || records.covariates.iter().map(|x| x[row]);
             let predictor = covariates().zip(at).map(|(x, beta)| x * beta).sum();
-            let risk = rows.multiplier(row as u32) * self.gaps.lived(row) * libm::exp(predictor);
+            let risk = rows.multiplier(row as u32) * lived(row) * libm::exp(predictor);
             let (at, slopes, mut residual) =
                 (&at[own.clone()], &mut score[own.clone()], rows.events[row]);
             if rows.exact()[row] > 0.0 {
@@ -209,23 +211,7 @@ before it. `ties = \"breslow\"` takes them as exact.";
         by_row
     }
 
-    /// With no effects: places tied events in their gaps by the last evaluation. Returns whether there
-    /// are any, and so whether the maximum has moved.
-    pub fn place_ties(&mut self) -> bool {
-        if !self.gaps.is_empty() {
-            self.gaps.place(&mut self.exposures, true);
-        }
-        !self.gaps.is_empty()
-    }
-
-    fn fill_derivatives(
-        &mut self,
-        moments: Option<Moments<'_>>,
-        gradient: &mut Vector,
-        information: &mut Matrix,
-    ) {
-        self.exposures
-            .differentiate(self.start.len(), moments, gradient, information);
+    fn add_event_derivatives(&self, gradient: &mut Vector, information: &mut Matrix) {
         for ((_, own), (slopes, curvature)) in self.forms.iter().zip(&self.event_derivatives) {
             lanes::add_scaled(&mut gradient.as_mut_slice()[own.clone()], 1.0, slopes);
             let mut block = information.view_mut((own.start, own.start), curvature.shape());
@@ -257,7 +243,7 @@ impl HazardModel for ParametricHazard {
                     .events(stratum, &**form, at, gradient, information);
             }
         }
-        events + self.gaps.constant
+        events
     }
 
     fn exposures(&mut self) -> &[f64] {
@@ -286,7 +272,9 @@ impl HazardModel for ParametricHazard {
         information: &mut Matrix,
         _: &mut Jumps,
     ) {
-        self.fill_derivatives(Some(moments), gradient, information);
+        self.exposures
+            .differentiate(self.start.len(), Some(moments), gradient, information);
+        self.add_event_derivatives(gradient, information);
     }
 
     fn safe_share(&self, parameters: &[f64], change: &[f64]) -> f64 {
@@ -300,7 +288,7 @@ impl HazardModel for ParametricHazard {
     fn estimates(
         &self,
         parameters: &[f64],
-        covariance: &Matrix,
+        covariance: (&Matrix, Allowance<'_>),
         sample: &Sample,
         task: &Task<'_>,
     ) -> Vec<Estimate> {

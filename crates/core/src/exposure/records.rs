@@ -2,7 +2,12 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use crate::{baseline::Rows, numerics::lanes, sample::Sample};
+use super::TiedEvent;
+use crate::{
+    baseline::Rows,
+    numerics::lanes::{self, LANES},
+    sample::Sample,
+};
 
 pub struct Records<'a> {
     pub(super) sample: &'a Sample,
@@ -18,10 +23,10 @@ pub struct Records<'a> {
     pub(super) entry_batches: usize,
     /// By record beyond the sample's rows: the row of which it is a part.
     pub(super) sources: Vec<usize>,
-    /// The records that have been cut down to a tied event's gap.
-    pub(super) gaps: Vec<usize>,
-    /// Whether each has a slot of its own, so that the integral over the effects allows for its ties.
-    pub(super) gaps_have_slots: bool,
+    /// The records that have been cut down to a gap, each with a slot of its own.
+    pub(super) gaps: Vec<TiedEvent>,
+    /// The strata whose first jump is the hazard before anyone entered, each with a guess at it.
+    pub(super) unseen: Vec<(usize, f64)>,
 }
 
 impl<'a> Records<'a> {
@@ -60,8 +65,22 @@ impl<'a> Records<'a> {
             entry_batches: 0,
             sources: Vec::new(),
             gaps: Vec::new(),
-            gaps_have_slots: false,
+            unseen: Vec::new(),
         }
+    }
+
+    /// For a model with no effects, in which all but the gaps of the `tied` can share a slot.
+    pub fn independent(sample: &'a Sample, tied: &[TiedEvent]) -> Self {
+        let mut records = Self::new(sample, &[], &[]);
+        if !tied.is_empty() {
+            records.slots = vec![0; sample.len()].into();
+            records
+                .batches
+                .to_mut()
+                .push(0..(1 + tied.len()).next_multiple_of(LANES));
+            records.cut_gaps(tied, &Vec::from_iter(1..=tied.len() as u32));
+        }
+        records
     }
 
     /// Adds a record like `row` that ends at `time`, with no event.

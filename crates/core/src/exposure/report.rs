@@ -1,6 +1,6 @@
 //! A parametric baseline in the data's units.
 
-use super::{HazardModel, ParametricHazard};
+use super::{Allowance, HazardModel, ParametricHazard};
 use crate::{
     Baseline, Estimate, Frame, Model, Name, Parameter, Task,
     baseline::Role,
@@ -55,7 +55,7 @@ impl ParametricHazard {
     pub fn reported(
         &self,
         parameters: &[f64],
-        covariance: &Matrix,
+        (covariance, allowance): (&Matrix, Allowance<'_>),
         limit: Option<&Limit>,
         sample: &Sample,
         task: &Task<'_>,
@@ -81,7 +81,8 @@ impl ParametricHazard {
                 for (k, &slope) in slopes.iter().enumerate().filter(|at| *at.1 != 0.0) {
                     covaried.axpy(slope, &covariance.column(k), 1.0);
                 }
-                let se = covaried.dot(&slopes).sqrt();
+                let (variance, degrees) = allowance(slopes.as_slice(), covaried.dot(&slopes));
+                let se = variance.sqrt();
                 let drift = limit.map_or(0.0, |limit| lanes::dot(&limit.shift, slopes.as_slice()));
                 let value = if drift.abs() > RUNAWAY {
                     drift * f64::INFINITY
@@ -96,10 +97,12 @@ impl ParametricHazard {
                     }
                     _ if value.is_infinite() => Estimate::point(name, value),
                     (Role::Rate, Some((prefix, piece))) if !libm::exp(value).is_normal() => {
-                        task.wald(format!("{prefix}.log_rate{piece}"), value, se)
+                        task.student(format!("{prefix}.log_rate{piece}"), value, se, degrees)
                     }
-                    (Role::Rate | Role::Positive, _) => task.wald_on_log_scale(name, value, se),
-                    (Role::Intercept | Role::Free, _) => task.wald(name, value, se),
+                    (Role::Rate | Role::Positive, _) => {
+                        task.student_on_log_scale(name, value, se, degrees)
+                    }
+                    (Role::Intercept | Role::Free, _) => task.student(name, value, se, degrees),
                 };
                 estimates.push((estimate, slopes));
             }

@@ -1,8 +1,9 @@
 //! Events that share a recorded time are taken to be spread over the gap before it.
 //! Equation (8).
 
-use super::Records;
+use super::{Records, slot_term::PER_CENSORING};
 use crate::{
+    Baseline, CensoredTimes, Fit, Model, Ties,
     numerics::lanes,
     risk_sets::{FollowUp, RiskSets},
     sample::Sample,
@@ -12,9 +13,15 @@ use crate::{
 /// coefficient by more than about 1.5%, and taking their places as even by 0.01%.
 const COARSE: f64 = 0.03;
 
-/// A few ties in a small sample are no sign of rounding. That takes this share of the events to
-/// repeat the time of another.
-const ON_A_GRID: f64 = 2.0 / 3.0;
+/// A few ties in a small sample are no sign of rounding. That takes one of these shares of the events
+/// to repeat the time of another: on a short and even grid, on a long one, and on an uneven one.
+const REPEATS: [f64; 3] = [1.0 / 3.0, 0.5, 2.0 / 3.0];
+/// The steps in a short grid.
+const SHORT: f64 = 12.5;
+/// A gap up to this multiple of the shortest is one step, as any month is.
+const ONE_STEP: f64 = 1.15;
+/// A step below this share of the last time is no grid's, and would lose the digits of its hazard.
+const LEAST_STEP: f64 = 1e-4;
 /// When rows without start times enter, so that they are at risk of an event at time 0.
 const BEFORE_ZERO: f64 = -1.0;
 /// 2⁶⁴ over the golden ratio, whose multiples scatter evenly.
@@ -85,51 +92,110 @@ fn has_repeats(sample: &Sample, share: f64) -> bool {
     })
 }
 
-/// An event that is known only to lie in the gap before its time.
+/// An event, or a censoring, that is known only to lie in the gap before its time.
 #[derive(Clone, Copy)]
 pub struct TiedEvent {
     pub row: usize,
     /// The event time before, or else the row's start.
     pub(super) from: f64,
-    /// How far it is treated so, and not as lying at the gap's end.
+    /// How far it is treated so, and not as lying at the gap's end. See [`PER_CENSORING`].
     pub tiedness: f64,
 }
 
-/// The tied events, if times are coarse. A parametric baseline also needs them to be on a grid.
-pub fn coarse_events(sample: &Sample, is_parametric: bool) -> Vec<TiedEvent> {
-    if !has_repeats(sample, if is_parametric { ON_A_GRID } else { COARSE }) {
+/// The shortest gap between event times, if those were rounded up to a grid. Times that include 0
+/// were not.
+fn grid_step(sets: &RiskSets) -> Option<f64> {
+    let (times, last) = (&sets.times, *sets.times.last()?);
+    let gaps = || {
+        times
+            .iter()
+            .zip([&0.0].into_iter().chain(times))
+            .map(|(time, before)| time - before)
+    };
+    let step = gaps().fold(last, f64::min);
+    // Copied rows repeat their times too, but those are not evenly spaced.
+    let is_even = gaps().filter(|&gap| gap < ONE_STEP * step).count() > (times.len() / 3).max(1);
+    let repeats = 1.0 - times.len() as f64 / lanes::sum(&sets.event);
+    let is_grid = (is_even && (last < SHORT * step || repeats > REPEATS[1]))
+        || (repeats > REPEATS[2] && are_coarse(sets));
+    (is_grid && step > 0.0).then_some(if step > LEAST_STEP * last { step } else { 0.0 })
+}
+
+/// By event time: the cumulative hazard of censoring in its gap, from each row's `rounded` share.
+fn censoring_hazards(sets: &RiskSets, sample: &Sample, rounded: &[f64]) -> Vec<f64> {
+    let [mut at_risk, mut censored] = [(); 2].map(|()| vec![0.0; sets.times.len()]);
+    sets.sum_at_risk(|_| 1.0, &mut at_risk);
+    for (sorted, &row) in sets.order.iter().enumerate() {
+        if let Some(time) = own_time(sets, sorted, sample.time[row as usize]) {
+            censored[time] += rounded[row as usize];
+        }
+    }
+    for ((censored, at_risk), &events) in censored.iter_mut().zip(at_risk).zip(&sets.events) {
+        *censored /= at_risk - (*censored + f64::from(events)) / 2.0;
+    }
+    censored
+}
+
+/// The event time at which this row of `sets` ends, if its `end` is one.
+fn own_time(sets: &RiskSets, sorted: usize, end: f64) -> Option<usize> {
+    let last = (sets.entry[sorted] as usize..sets.exit[sorted] as usize).next_back();
+    last.filter(|&time| sets.times[time] == end)
+}
+
+/// The rows that end somewhere in their gaps, if times are coarse. An unspecified baseline sees only
+/// their order, and takes them for coarse if many of those at risk tie. A parametric one sees every
+/// error of rounding, however rare the events.
+pub fn coarse_events(sample: &Sample, model: &Model, ties: Ties) -> Vec<TiedEvent> {
+    let is_parametric = model.baseline != Baseline::Unspecified;
+    let repeats = if is_parametric { REPEATS[0] } else { COARSE };
+    if ties != Ties::Efron || !has_repeats(sample, repeats) {
         return Vec::new();
     }
     let (mut sets, mut rows) = (RiskSets::default(), FollowUp::from(sample));
     rows.strata.take_if(|_| is_parametric);
     sets.arrange(rows);
-    // Times that include 0 were not rounded up, which matters only to a parametric baseline.
-    if !are_coarse(&sets) || (is_parametric && sets.times.contains(&0.0)) {
+    let step = is_parametric.then(|| grid_step(&sets)).flatten();
+    if step.is_none() && (is_parametric || !are_coarse(&sets)) {
         return Vec::new();
     }
     let origin = if is_parametric { 0.0 } else { BEFORE_ZERO };
-    let event = |time: usize, sorted: usize| {
-        let row = sets.order[sorted] as usize;
-        TiedEvent {
-            row,
-            from: match time > sets.entry[sorted] as usize {
-                true => sets.times[time - 1],
-                false => sample.start.get(row).copied().unwrap_or(origin),
-            },
-            tiedness: if is_parametric {
-                1.0
-            } else {
-                tiedness(&sets, time)
-            },
-        }
+    let rounded = match model.censored_times {
+        Some(CensoredTimes::Rounded) => sample.rounded_shares(),
+        _ => vec![0.0; sample.len()],
     };
-    let at = |time| sets.event_rows(time).map(move |sorted| event(time, sorted));
-    tied_times(&sets).into_iter().flat_map(at).collect()
+    let censoring = censoring_hazards(&sets, sample, &rounded);
+    let in_gap = |sorted: usize| {
+        let [row, entry, exit] =
+            [&sets.order, &sets.entry, &sets.exit].map(|of| of[sorted] as usize);
+        let end = sample.time[row];
+        let own = own_time(&sets, sorted, end);
+        let mut from = match (entry..own.unwrap_or(exit)).next_back() {
+            Some(before) => sets.times[before],
+            None => sample.start.get(row).copied().unwrap_or(origin),
+        };
+        // Where events are sparse, the steps before may have had none.
+        if let Some(step) = step.filter(|_| own.is_none_or(|time| sets.events[time] == 1))
+            && end - from > 1.5 * step
+        {
+            from = end - step;
+        }
+        let tiedness = match (sample.status[row] > 0.0, is_parametric) {
+            (true, true) => 1.0 + censoring[own?] * PER_CENSORING,
+            (true, false) => tiedness(&sets, own?) + censoring[own?] * PER_CENSORING,
+            (false, _) => rounded[row] * f64::from(is_parametric || own.is_some()),
+        };
+        (tiedness > 0.0 && from < end).then_some(TiedEvent {
+            row,
+            from,
+            tiedness,
+        })
+    };
+    (0..sets.rows()).filter_map(in_gap).collect()
 }
 
 impl Records<'_> {
     /// Shortens each tied event's record to its gap, and gives what came before a record of its own.
-    /// The gaps move to `slots`, unless that is empty.
+    /// The gaps move to `slots`.
     pub fn cut_gaps(&mut self, tied: &[TiedEvent], slots: &[u32]) {
         let Some(origin) = tied
             .iter()
@@ -148,10 +214,26 @@ impl Records<'_> {
                 self.rows.start.to_mut()[row] = from;
             }
         }
-        self.gaps = tied.iter().map(|event| event.row).collect();
-        for (&row, &slot) in self.gaps.iter().zip(slots) {
-            self.slots.to_mut()[row] = slot;
+        for (event, &slot) in tied.iter().zip(slots) {
+            self.slots.to_mut()[event.row] = slot;
         }
-        self.gaps_have_slots = !slots.is_empty();
+        self.gaps = tied.into();
+    }
+
+    /// Says how coarse censored times were read, if that matters and nobody has said what they mean.
+    pub fn note_censoring(&self, model: &Model, fit: &mut Fit) {
+        if let Some(details) = &mut fit.details
+            && model.censored_times.is_none()
+            && !self.gaps.is_empty()
+            && self
+                .sample
+                .rounded_shares()
+                .iter()
+                .any(|&share| share > 0.0)
+        {
+            let note = "Times are coarse, and a censored subject is taken to have been seen at its \
+time. If those times were rounded up too, set `censored_times = \"rounded\"`.";
+            details.notes.push(note.into());
+        }
     }
 }

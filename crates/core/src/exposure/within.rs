@@ -2,6 +2,8 @@
 
 use std::{fmt::Debug, sync::Arc};
 
+use crate::numerics::lanes::LANES;
+
 /// A covariance of all slots that is known only by its products.
 pub trait Links: Debug + Send + Sync {
     /// Adds its product with `values` to `sums`.
@@ -13,7 +15,7 @@ pub trait Links: Debug + Send + Sync {
 pub struct Within {
     /// What lies on the diagonal alone.
     pub variances: Vec<f64>,
-    /// The first slot of the same subcluster.
+    /// The first slot of the same subcluster, whose others follow it in its lane.
     pub subclusters: Vec<u32>,
     /// Their product is the covariance of two slots in one subcluster. Those for exposures before
     /// entry follow the others, and count negatively.
@@ -61,13 +63,13 @@ impl Within {
         let slots = self.subclusters.len();
         let halves = self.loadings.chunks(slots.max(1));
         for (loadings, (start, sign)) in halves.zip([(0, 1.0), (slots, -1.0)]) {
-            let members = || self.subclusters.iter().zip(loadings);
-            let mut totals = vec![[0.0; N]; slots];
-            for ((&first, &loading), value) in members().zip(&values[start..]) {
-                add(&mut totals[first as usize], loading, value);
-            }
-            for ((&first, &loading), sum) in members().zip(&mut sums[start..]) {
-                add(sum, sign * loading, &totals[first as usize]);
+            for first in (0..slots).filter(|&slot| self.subclusters[slot] as usize == slot) {
+                let is_member = |&slot: &usize| self.subclusters[slot] as usize == first;
+                let members = || (first..slots).step_by(LANES).take_while(is_member);
+                let mut total = [0.0; N];
+                members().for_each(|slot| add(&mut total, loadings[slot], &values[start + slot]));
+                members()
+                    .for_each(|slot| add(&mut sums[start + slot], sign * loadings[slot], &total));
             }
         }
     }

@@ -26,7 +26,8 @@ pub trait Method: Send + Sync {
         if let Some(formula) = formula {
             self.supports().check(&formula.clone().into())?;
         }
-        let model = self.model(formula, design)?;
+        let mut model = self.model(formula, design)?;
+        model.censored_times = model.censored_times.or(design.censored_times);
         self.supports().check(&model).map(|()| model)
     }
 

@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    EstimateCovariance, Fit, FitError, Formula, Frame, Method, Model, Name, Supports, Task, Ties,
-    Worker,
+    CensoredTimes, EstimateCovariance, Fit, FitError, Formula, Frame, Method, Model, Name,
+    Supports, Task, Ties, Worker,
     baseline::BaselineFamily,
     estimands::{FittedFrailty, Gradient, Standardisation},
     exposure::{
         FittedHazard, HazardModel, ParametricHazard, Records, Slopes, baseline_names,
-        climb_to_limit,
+        climb_to_limit, coarse_events, no_allowance,
     },
     formula::Expression,
     non_finite::NonFinite,
@@ -23,9 +23,6 @@ use crate::{
     sample::{MissingStrata, Sample, parameter_names},
     verdict,
 };
-
-/// Each placing of tied events in their gaps leaves about a tenth of the last one's error.
-const PLACINGS: usize = 6;
 
 /// Maximises Σ status·ln h(time) − H(time) + H(start) over the rows, whose hazard h is that of
 /// their stratum's baseline times exp(x·β).
@@ -56,6 +53,10 @@ pub struct Parametric {
     /// Where many event times are tied, `efron` takes each to lie anywhere in the gap before it.
     /// `breslow` always takes times as exact.
     pub ties: Ties,
+    /// Where times are coarse, whether those of censored rows were rounded up too. By default, as the
+    /// design says, or else `exact`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub censored_times: Option<CensoredTimes>,
     /// A column of case weights. Unless all are whole numbers, the variance is the sandwich.
     pub weights: Option<Expression>,
 }
@@ -67,6 +68,7 @@ impl Default for Parametric {
             cuts: Vec::new(),
             df: None,
             ties: Ties::Efron,
+            censored_times: None,
             weights: None,
         }
     }
@@ -74,7 +76,7 @@ impl Default for Parametric {
 
 impl Method for Parametric {
     fn revision(&self) -> u32 {
-        2
+        3
     }
 
     fn supports(&self) -> Supports {
@@ -95,6 +97,7 @@ impl Method for Parametric {
         Ok(Model {
             baseline: self.baseline.with(&self.cuts, self.df, &design.baseline)?,
             weights: self.weights.clone(),
+            censored_times: self.censored_times,
             ..formula.into()
         })
     }
@@ -152,25 +155,16 @@ impl Worker for ParametricWorker {
         let Self { sample, hazard, .. } = self;
         sample.load(task.model, task.data, MissingStrata::Drop, &[])?;
         let (fixed, mut fit) = (&sample.fixed, sample.empty_fit(task.details));
-        let mut records = Records::new(sample, &[], &[]);
-        hazard.load(task, &mut records, self.ties, &mut fit)?;
+        let mut records =
+            Records::independent(sample, &coarse_events(sample, task.model, self.ties));
+        hazard.load(task, &mut records, &mut fit)?;
+        records.note_censoring(task.model, &mut fit);
         let (start, unit) = (hazard.start().0, records.mean_weight);
         let mut climb = Climb {
             hazard,
             steps: Vec::new(),
         };
-        let (mut top, mut limit) = climb_to_limit(&mut climb, start.clone());
-        for _ in 0..PLACINGS {
-            if let Some(found) = limit.as_ref().filter(|_| climb.hazard.place_ties()) {
-                // From far along a flat direction, a climb would not find it again.
-                let from = if found.held.is_empty() {
-                    top.at
-                } else {
-                    start.clone()
-                };
-                (top, limit) = climb_to_limit(&mut climb, from);
-            }
-        }
+        let (top, limit) = climb_to_limit(&mut climb, start);
         let Climb { hazard, steps } = climb;
         let covariance = match &limit {
             None => Matrix::repeat(top.at.len(), top.at.len(), f64::NAN),
@@ -189,7 +183,13 @@ impl Worker for ParametricWorker {
                 )
             };
             let named = fixed.parameter_names("beta").into_iter().zip(&fixed.scales);
-            let baseline = hazard.reported(at, &covariance, limit.as_ref(), sample, task);
+            let baseline = hazard.reported(
+                at,
+                (&covariance, &no_allowance),
+                limit.as_ref(),
+                sample,
+                task,
+            );
             named
                 .enumerate()
                 .map(coefficient)

@@ -23,6 +23,16 @@ pub enum LateEntry {
     Ignorable,
 }
 
+/// What the time of a censored row means, where times are coarse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CensoredTimes {
+    /// The subject was seen free of the event at that time, as at a visit.
+    Exact,
+    /// It was rounded up, as the events' times were.
+    Rounded,
+}
+
 /// The distribution of the cluster effects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -56,6 +66,10 @@ pub struct Model {
     /// Why rows enter late, if anyone has said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub late_entry: Option<LateEntry>,
+    /// What censored times mean, if anyone has said. A method's settings or the design tell it, and
+    /// fingerprints have both.
+    #[serde(skip)]
+    pub censored_times: Option<CensoredTimes>,
 }
 
 impl From<Formula> for Model {

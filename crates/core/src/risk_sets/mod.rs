@@ -13,6 +13,7 @@ mod sparse_columns;
 mod sums;
 mod sweep;
 
+pub(crate) use baseline::score_variance;
 pub use baseline::{baseline_table, breslow_jumps, cumulative_hazard_table};
 pub(crate) use curves::StepCurves;
 pub(crate) use kernels::add_cross_products;

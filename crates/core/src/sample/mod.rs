@@ -1,6 +1,7 @@
 //! From a formula and a data set to checked columns: the one way into every built-in estimator.
 
 mod arms;
+mod censoring;
 mod coding;
 mod covariates;
 mod evaluate;

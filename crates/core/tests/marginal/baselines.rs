@@ -279,6 +279,31 @@ fn with_many_clusters_late_entry_needs_next_to_no_correction() {
 }
 
 #[test]
+fn the_hazard_before_anyone_enters_is_estimated() {
+    // Taken as 0, it would make β about 0.15 too small.
+    let changes = json!({
+        "baseline": {"gompertz": {"rate": 0.006, "shape": 0.03}}, "censoring": {"administrative": {"end": 20}},
+        "entry": {"min": 50, "max": 70, "selects": "clusters"}, "frailty": {"gamma": {"var": 1}}, "var": {},
+    });
+    let data = data_sets(150_000, 2, changes).next().unwrap();
+    let settings = json!({"late_entry": "truncation", "frailty": "gamma"});
+    let fit = fit(
+        "quadrature",
+        &settings,
+        "Surv(start, stop, status) ~ x + (1 | cluster)",
+        &data,
+    );
+    let beta = &fit.estimates[0];
+    assert!(
+        (beta.estimate - 0.7).abs() < 3.0 * beta.se && beta.se < 0.025,
+        "{beta:?}"
+    );
+    let table = fit.details.as_ref().unwrap().baseline.as_ref().unwrap();
+    let unseen = table.values("cumhaz").unwrap()[0] / (0.2 * (exp(1.5) - 1.0));
+    assert!((0.5..2.0).contains(&unseen), "{unseen}");
+}
+
+#[test]
 fn late_entry_is_asked_for_only_where_a_row_continues_no_other() {
     let question = try_fit("saem", &json!({}), FORMULA, &data())
         .unwrap_err()

@@ -256,6 +256,37 @@ fn the_rule_for_ties_leaves_untied_data_alone() {
 }
 
 #[test]
+fn censored_times_that_are_rounded_too_give_nearly_the_fit_of_the_exact_ones() {
+    let changes = json!({
+        "baseline": {"weibull": {"rate": 0.2, "shape": 1.3}}, "censoring": {"uniform": {"max": 8}},
+        "var": {"intercept": 1.5},
+    });
+    let data = data_sets(40_000, 2, changes).next().unwrap();
+    for baseline in ["unspecified", "weibull"] {
+        let [exact, rounded, at_visits] = [
+            ("time", "exact"),
+            ("ceiling(time)", "rounded"),
+            ("ceiling(time)", "exact"),
+        ]
+        .map(|(time, meaning)| {
+            let settings = json!({"baseline": baseline, "censored_times": meaning});
+            let formula = format!("Surv({time}, status) ~ x + (1 | cluster)");
+            fit("quadrature", &settings, &formula, &data)
+                .estimates
+                .remove(1)
+        });
+        assert!(
+            (rounded.estimate - exact.estimate).abs() < 1.5 * exact.se,
+            "{rounded:?} {exact:?}"
+        );
+        assert!(
+            exact.estimate - at_visits.estimate > 2.0 * exact.se,
+            "{at_visits:?} {exact:?}"
+        );
+    }
+}
+
+#[test]
 fn very_coarse_times_give_nearly_the_fit_of_the_exact_ones() {
     let changes = json!({
     "baseline": {"exponential": {"rate": 0.3}}, "censoring": {"administrative": {"end": 5}}, "var": {"intercept": 0.4},

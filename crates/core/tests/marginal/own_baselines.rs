@@ -1,5 +1,7 @@
 //! A baseline for each cluster, with a random slope.
 
+use std::collections::BTreeMap;
+
 use libm::{exp, log};
 use serde_json::json;
 use survmc_core::{Column, Frame, methods::cox::Cox};
@@ -10,7 +12,7 @@ use crate::{
 };
 
 /// Each cluster's log partial likelihood as a function of its effects on `x` and `age`, written out
-/// from the risk sets, with Efron's rule for ties.
+/// from the risk sets, with Efron's rule for ties and (27).
 fn partial_likelihoods(
     data: &Frame,
     size: usize,
@@ -18,32 +20,52 @@ fn partial_likelihoods(
     let [start, time, status, x, age, site] =
         ["start", "time", "status", "x", "age", "site"].map(|name| data.values(name).unwrap());
     (0..data.rows()).step_by(size).map(move |first| {
-        move |of_x: f64, of_age: f64| -> f64 {
-            let predictor = |row: usize| of_x * x[row] + of_age * age[row];
-            let risks: Vec<_> = (first..first + size)
-                .map(|row| exp(predictor(row)))
-                .collect();
-            let event = |row: usize| {
-                let at_risk = |&other: &usize| {
-                    site[other] == site[row] && start[other] < time[row] && time[other] >= time[row]
-                };
-                let set = || (first..first + size).filter(at_risk);
-                let is_tied = |other: usize| status[other] == 1.0 && time[other] == time[row];
-                let tied = set().filter(|&other| is_tied(other)).count() as f64;
-                let earlier = set().filter(|&other| is_tied(other) && other < row).count() as f64;
-                let share = |other| {
-                    if is_tied(other) {
-                        1.0 - earlier / tied
-                    } else {
-                        1.0
-                    }
-                };
-                predictor(row) - log(set().map(|other| share(other) * risks[other - first]).sum())
+        // For each event: its row, and the share of each row in its risk set.
+        let rows = first..first + size;
+        let event = |row: usize| {
+            let at_risk = |other: usize| {
+                site[other] == site[row] && start[other] < time[row] && time[other] >= time[row]
             };
-            (first..first + size)
-                .filter(|&row| status[row] == 1.0)
-                .map(event)
-                .sum()
+            let is_tied =
+                |&other: &usize| at_risk(other) && status[other] == 1.0 && time[other] == time[row];
+            let [earlier, tied] =
+                [first..row, rows.clone()].map(|rows| rows.filter(is_tied).count() as f64);
+            let share =
+                |other| f64::from(at_risk(other)) - f64::from(is_tied(&other)) * earlier / tied;
+            (row, Vec::from_iter(rows.clone().map(share)))
+        };
+        let events = Vec::from_iter(rows.clone().filter(|&row| status[row] == 1.0).map(event));
+        // With equal risks: each time's residuals by row, and the rule's information.
+        let (mut residuals, mut claimed) = (BTreeMap::new(), 0.0);
+        for (row, shares) in &events {
+            let total: f64 = shares.iter().sum();
+            let at = [site[*row], time[*row]].map(f64::to_bits);
+            let own = residuals.entry(at).or_insert(vec![0.0; size]);
+            own[row - first] += 1.0;
+            own.iter_mut()
+                .zip(shares)
+                .for_each(|(own, share)| *own -= share / total);
+            claimed +=
+                1.0 - shares.iter().map(|share| share * share).sum::<f64>() / (total * total);
+        }
+        let kept = residuals
+            .values()
+            .flatten()
+            .map(|own| own * own)
+            .sum::<f64>()
+            / claimed;
+        move |of_x: f64, of_age: f64| -> f64 {
+            let predictor = |row: usize| kept * (of_x * x[row] + of_age * age[row]);
+            let risks = Vec::from_iter(rows.clone().map(|row| exp(predictor(row))));
+            let term = |(row, shares): &(usize, Vec<f64>)| {
+                predictor(*row)
+                    - log(shares
+                        .iter()
+                        .zip(&risks)
+                        .map(|(share, risk)| share * risk)
+                        .sum())
+            };
+            events.iter().map(term).sum::<f64>() / kept
         }
     })
 }
@@ -200,6 +222,36 @@ fn centres_with_more_events_do_not_pull_the_coefficient_their_way() {
         (plain.estimate + recoded.estimate).abs() < 0.01 * plain.se,
         "{recoded:?}"
     );
+}
+
+#[test]
+fn tiny_centres_and_yearly_times_leave_little_bias() {
+    // Uncorrected, β is 0.15 too high in the first. In the second, Efron's rule loses 0.2 of the variance.
+    let uniform = json!({"uniform": {"max": 3}});
+    for (censoring, rounding, variance) in [
+        (uniform, 0, 0.8),
+        (json!({"administrative": {"end": 8}}), 1, 0.3),
+    ] {
+        let changes = json!({
+            "baseline": {"weibull": {"rate": 0.2, "shape": 1.3}}, "censoring": censoring, "rounding": rounding,
+            "beta": {"x": -0.4}, "var": {"intercept": 0.25, "x": variance},
+        });
+        let data = data_sets(40_000, 6, changes).next().unwrap();
+        let found = fit(
+            "quadrature",
+            &json!({}),
+            "x + strata(cluster) + (0 + x | cluster)",
+            &data,
+        );
+        // Both corrections are of first order, which may leave a tenth of the variance.
+        let truths = [(-0.4, 0.0, 0.015), (variance, variance / 10.0, 0.06)];
+        for (found, (truth, left, most)) in found.estimates.iter().zip(truths) {
+            assert!(
+                (found.estimate - truth).abs() < left + 3.0 * found.se && found.se < most,
+                "{found:?}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -263,7 +263,10 @@ impl Design for Resampled {
     }
 
     fn model(&self) -> Model {
-        self.scenario.origin.model.clone()
+        Model {
+            censored_times: self.scenario.observation.censored_times(),
+            ..self.scenario.origin.model.clone()
+        }
     }
 
     fn truth(&self, parameter: &str, fitted: &Model) -> Option<f64> {

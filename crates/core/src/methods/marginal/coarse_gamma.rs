@@ -1,14 +1,16 @@
-//! A gamma frailty with coarse times, whose [`gaps`](super::gaps) leave it no closed form.
+//! A gamma frailty with coarse times, whose [gaps](SlotTerm) leave it no closed form.
 //!
 //! Its logarithm has a long left tail, which Gauss–Hermite rules follow badly, so the trapezoid rule
 //! takes the integral. The parameter is σ = √v, and η = σ·u.
 
 use super::{
-    gaps::SlotTerm,
     integral::{Integral, Integration, Integrator},
     layout::Layout,
 };
-use crate::numerics::{lanes::*, stream::Stream};
+use crate::{
+    exposure::SlotTerm,
+    numerics::{lanes::*, stream::Stream},
+};
 
 /// The rule's spacing, in units of the posterior's width or of η, whichever is the finer. With the
 /// reach below, it leaves about 10⁻⁷ of a cluster's likelihood.

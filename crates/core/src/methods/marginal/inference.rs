@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Fit, Frame, Inference, Name, Parameter, Status, Task,
     effects::{Correction, Estimates, SizeBias, cluster_effects},
+    exposure::no_allowance,
     numerics::{
         lanes,
         linalg::{Matrix, inverse},
@@ -93,7 +94,7 @@ impl Report<'_, '_> {
         let falls: Vec<_> = covariance.pivots.iter().zip(entries).map(fall).collect();
         let working = (self.inference != Inference::Wald).then(|| Working::new(problem));
         let coefficients = reported.coefficients;
-        let size_bias = self.own_baseline.and_then(|_| {
+        let size_bias = self.own_baseline.and_then(|own| {
             let top = (
                 &at[..coefficients],
                 &errors,
@@ -101,7 +102,10 @@ impl Report<'_, '_> {
             );
             let means = self.moments(problem, &solution).means;
             let lanes = problem.layout.lanes_by_code();
-            SizeBias::new(sample, top, |code, effect| means[effect][lanes[code]])
+            let strata = own.comparisons(sample).map(|within| within.strata);
+            SizeBias::new(sample, strata, top, |code, effect| {
+                means[effect][lanes[code]]
+            })
         });
         let likelihood_errors = errors.clone();
         if let Some(SizeBias { bias, covariance }) = &size_bias {
@@ -126,11 +130,13 @@ impl Report<'_, '_> {
                 found.covariance[(k, k)] = found.covariance[(k, k)].max(expected * expected);
             }
         }
-        let mut widened = errors.clone();
-        if let Some(correction) = &found.correction {
-            correction.widen(&mut widened, fixed);
-        }
-        let baseline = problem.hazard.estimates(at, &widened, sample, self.task);
+        let allow = |slopes: &[f64], variance| match &found.correction {
+            Some(correction) => correction.apply(slopes, variance),
+            None => no_allowance(slopes, variance),
+        };
+        let baseline = problem
+            .hazard
+            .estimates(at, (&errors, &allow), sample, self.task);
         let mut profiler = Profiler {
             problem,
             covariance,

@@ -98,6 +98,7 @@ fn model(shared: Shared, formula: Option<&Formula>, design: &Model) -> Result<Mo
             Frailty::Gamma => FrailtyLaw::Gamma,
         }),
         late_entry: late_entry.or(design.late_entry),
+        censored_times: shared.censored_times,
         ..fitted.into()
     })
 }

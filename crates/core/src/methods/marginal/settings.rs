@@ -75,6 +75,10 @@ macro_rules! with_shared_settings {
             /// `efron` takes events that share a time to lie in the gap before it, and `breslow`
             /// takes the time as exact.
             pub ties: crate::Ties,
+            /// Where times are coarse, whether those of censored rows were rounded up too. By default,
+            /// as the design says, or else `exact`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub censored_times: Option<crate::CensoredTimes>,
             /// The law of the effects.
             pub frailty: super::Frailty,
             /// Why rows enter after time 0, if any do. By default, as the design says.
@@ -96,6 +100,7 @@ macro_rules! with_shared_settings {
                     cuts: settings.cuts.clone(),
                     df: settings.df,
                     ties: settings.ties,
+                    censored_times: settings.censored_times,
                     frailty: settings.frailty,
                     late_entry: settings.late_entry,
                     start: settings.start.clone(),

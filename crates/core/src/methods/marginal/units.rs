@@ -6,7 +6,7 @@ use super::{covariance::Covariance, settings::Start};
 use crate::{
     Estimate, FitError, FrailtyLaw, Task,
     effects::{Parameters, centred},
-    exposure::HazardModel,
+    exposure::{HazardModel, no_allowance},
     numerics::{lanes, linalg::Matrix},
     sample::Sample,
 };
@@ -112,7 +112,7 @@ impl<'a> Units<'a> {
     pub fn points(&self, hazard: &dyn HazardModel, at: &[f64], task: &Task<'_>) -> Vec<Estimate> {
         let unknown = Matrix::repeat(at.len(), at.len(), f64::NAN);
         let mut points = self.reported.points(&self.values(at));
-        points.extend(hazard.estimates(at, &unknown, self.sample, task));
+        points.extend(hazard.estimates(at, (&unknown, &no_allowance), self.sample, task));
         points
     }
 }

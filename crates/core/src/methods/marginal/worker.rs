@@ -18,7 +18,7 @@ use super::{
     units::Units,
 };
 use crate::{
-    Baseline, Fit, FitError, FrailtyLaw, Task, Ties, Worker,
+    Baseline, Fit, FitError, FrailtyLaw, Task, Worker,
     effects::refuse_too_many_effects,
     exposure::{Breslow, HazardModel, ParametricHazard, Records, coarse_events, truncated_rows},
     non_finite::NonFinite,
@@ -98,23 +98,20 @@ impl<A: Algorithm> FrailtyWorker<A> {
     fn fit_sample(&mut self, task: &mut Task<'_>) -> Result<Result<Fit, Fit>, FitError> {
         let sample = &self.sample;
         self.layout.arrange(sample)?;
-        let tied = match self.settings.ties == Ties::Efron {
-            true => coarse_events(sample, task.model.baseline != Baseline::Unspecified),
-            false => Vec::new(),
-        };
+        let tied = coarse_events(sample, task.model, self.settings.ties);
         let gap_slots = self.layout.add_gaps(sample, &tied);
         self.layout.link_groupings(sample, &tied, &gap_slots)?;
         let (layout, mut fit) = (&self.layout, sample.empty_fit(task.details));
         let mut records = Records::new(sample, &layout.slots, &layout.batches);
         let late = truncated_rows(task.model, sample)?;
-        records.condition_on_entry(&late);
+        records.condition_on_entry(&late, &task.model.baseline);
         records.cut_gaps(&tied, &gap_slots);
+        records.note_censoring(task.model, &mut fit);
         let hazard: &mut dyn HazardModel = if task.model.baseline == Baseline::Unspecified {
             self.breslow.load(&records, self.settings.ties);
             &mut self.breslow
         } else {
-            self.parametric
-                .load(task, &mut records, self.settings.ties, &mut fit)?;
+            self.parametric.load(task, &mut records, &mut fit)?;
             &mut self.parametric
         };
         let (parameters, log_jumps) = hazard.start();

@@ -63,6 +63,7 @@ impl Conditional {
             .collect();
         lanes::exp_in_place(&mut flat);
         for (slot, (&tied, flat)) in tiedness.iter().zip(flat).enumerate() {
+            let tied = tied.min(1.0);
             self.rates[slot] *= 1.0 - tied + tied * flat;
             self.rate_slopes[slot] =
                 1.0 - tied + tied * flat * (1.0 - 2.0 * GAP_FLATTENING * squares[slot]);

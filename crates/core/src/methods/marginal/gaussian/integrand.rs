@@ -10,10 +10,7 @@ use super::{
     points::WeightedPoints,
     table::{Table, dot, kernel, multiply},
 };
-use crate::{
-    methods::marginal::{gaps::SlotTerm, layout::Layout},
-    numerics::lanes::*,
-};
+use crate::{exposure::SlotTerm, methods::marginal::layout::Layout, numerics::lanes::*};
 
 /// From far above the mode a step lowers η by only 1, so this allows exposures up to e²⁰⁰.
 pub(super) const MOST_STEPS: usize = 200;

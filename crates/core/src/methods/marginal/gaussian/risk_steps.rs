@@ -7,7 +7,7 @@ use crate::{
     effects::centred,
     methods::marginal::{layout::Layout, own_baselines::WithinClusters},
     numerics::{lanes::*, linalg::Matrix},
-    risk_sets::{FollowUp, RiskSets, Ties},
+    risk_sets::{FollowUp, RiskSets, Ties, score_variance},
     sample::{Grouping, Sample},
 };
 
@@ -25,14 +25,46 @@ struct Step {
     left_out: Option<f64>,
 }
 
-/// The steps of each cluster.
-fn steps(sample: &Sample, strata: &Grouping, ties: Ties) -> Vec<Vec<Step>> {
+/// A cluster in which all tie says nothing, and this much keeps its terms finite.
+const LEAST_KEPT: f64 = 0.01;
+
+/// What ties hide of a cluster's information, which Efron's rule counts as if its events had an order.
+#[derive(Clone, Copy, Default)]
+struct Hidden {
+    /// With equal risks: the information by that rule, what it has above the variance of the score,
+    /// and minus the log partial likelihood.
+    claimed: f64,
+    surplus: f64,
+    logs: f64,
+}
+
+impl Hidden {
+    fn add(&mut self, at_risk: f64, events: u32) {
+        let (tied, mut claimed) = (f64::from(events), 0.0);
+        for earlier in (0..events).map(f64::from) {
+            let (left, share) = (at_risk - earlier, 1.0 - earlier / tied);
+            claimed += 1.0 - (at_risk - tied + tied * share * share) / (left * left);
+            self.logs += libm::log(left);
+        }
+        self.claimed += claimed;
+        self.surplus += f64::from(events > 1) * (claimed - score_variance(at_risk, events));
+    }
+
+    /// a of (27).
+    fn kept(&self) -> f64 {
+        (1.0 - self.surplus / self.claimed.max(f64::MIN_POSITIVE)).max(LEAST_KEPT)
+    }
+}
+
+/// The steps of each cluster, and what its ties hide.
+fn steps(sample: &Sample, strata: &Grouping, ties: Ties) -> Vec<(Vec<Step>, Hidden)> {
     let mut sets = RiskSets::default();
     sets.arrange(FollowUp {
         strata: Some((&strata.codes, strata.len())),
         ..sample.into()
     });
-    let mut clusters = vec![Vec::new(); sample.clusters.len()];
+    let mut clusters = vec![(Vec::new(), Hidden::default()); sample.clusters.len()];
+    let hides = ties == Ties::Efron && sets.tied_events();
     for stratum in sets
         .strata
         .iter()
@@ -42,7 +74,8 @@ fn steps(sample: &Sample, strata: &Grouping, ties: Ties) -> Vec<Vec<Step>> {
         let mut joining: Vec<usize> = stratum.rows.clone().filter(at_risk).collect();
         let mut leaving = joining.clone();
         leaving.sort_by_key(|&row| sets.entry[row]);
-        let own = &mut clusters[sample.clusters.codes[sets.order[joining[0]] as usize] as usize];
+        let (own, hidden) =
+            &mut clusters[sample.clusters.codes[sets.order[joining[0]] as usize] as usize];
         let first = own.len();
         let step = |row: usize, change| Step {
             row: sets.order[row] as usize,
@@ -58,6 +91,9 @@ fn steps(sample: &Sample, strata: &Grouping, ties: Ties) -> Vec<Vec<Step>> {
             }
             while let Some(row) = joining.pop_if(|row| sets.exit[*row] as usize > time) {
                 own.push(step(row, 1.0));
+            }
+            if hides {
+                hidden.add((leaving.len() - joining.len()) as f64, events);
             }
             own[first].starts[1] = true;
             own.last_mut().expect("an event is at risk").left_out = Some(0.0);
@@ -77,7 +113,7 @@ fn steps(sample: &Sample, strata: &Grouping, ties: Ties) -> Vec<Vec<Step>> {
 
 /// The steps of one batch, with a column for each. Shorter clusters end with empty steps.
 pub(super) struct RiskSteps<S: Simd> {
-    /// x, then z, then the offset; all centred within their stratum.
+    /// x, then z, then the offset; all centred within their stratum, and times a.
     columns: Table<S>,
     /// Their sums over the events.
     event_sums: Table<S>,
@@ -90,7 +126,7 @@ const CHANGE: usize = 0;
 const SAME_STRATUM: usize = 1;
 const SAME_TIME: usize = 2;
 const FAILS: usize = 3;
-/// 1 if an event is met.
+/// 1/a if an event is met.
 const EVENTS: usize = 4;
 const LEFT_OUT: usize = 5;
 
@@ -125,16 +161,18 @@ impl<S: Simd> RiskSteps<S> {
                     .iter()
                     .map(|&cluster| (cluster as usize, &steps[cluster as usize]))
             };
-            let width = own().fold(1, |most, (_, steps)| steps.len().max(most));
+            let width = own().fold(1, |most, (_, (steps, _))| steps.len().max(most));
             let [mut values, mut sums, mut changes] = Table::spares(simd);
             values.zeros(columns.len(), width);
             sums.zeros(columns.len(), 1);
             changes.zeros(LEFT_OUT + 1, width);
-            for (lane, (cluster, steps)) in own().enumerate() {
+            for (lane, (cluster, (steps, hidden))) in own().enumerate() {
                 (0..columns.len()).for_each(|k| sums[(k, 0)][lane] = event_sums[(cluster, k)]);
+                let kept = hidden.kept();
+                sums[(columns.len() - 1, 0)][lane] += (1.0 / kept - 1.0) * hidden.logs;
                 for (place, step) in steps.iter().enumerate() {
                     (0..columns.len())
-                        .for_each(|k| values[(k, place)][lane] = columns[k][step.row]);
+                        .for_each(|k| values[(k, place)][lane] = kept * columns[k][step.row]);
                     let flags = [
                         !step.starts[0],
                         !step.starts[1],
@@ -144,6 +182,7 @@ impl<S: Simd> RiskSteps<S> {
                     (SAME_STRATUM..)
                         .zip(flags)
                         .for_each(|(row, flag)| changes[(row, place)][lane] = f64::from(flag));
+                    changes[(EVENTS, place)][lane] /= kept;
                     changes[(CHANGE, place)][lane] = step.change;
                     changes[(LEFT_OUT, place)][lane] = step.left_out.unwrap_or(0.0);
                 }

@@ -1,7 +1,7 @@
 //! One subcluster's integral over its own intercept, given its cluster's: (16) and (17) of
 //! `docs/methods/marginal.md`. Below, f is its logarithm, a the cluster's effect and σ·w its own.
 
-use crate::{methods::marginal::gaps::SlotTerm, numerics::lanes::*};
+use crate::{exposure::SlotTerm, numerics::lanes::*};
 
 const MOST_STEPS: usize = 200;
 /// Newton's method overshoots an exponential, so η moves by at most this in a step.
