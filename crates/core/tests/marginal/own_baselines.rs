@@ -276,6 +276,24 @@ fn a_level_for_each_centre_is_fitted_after_the_comparisons_within_them() {
 }
 
 #[test]
+fn a_curve_for_each_centre_leaves_the_estimates_alone_under_late_entry() {
+    let changes = json!({"entry": {"max": 3}, "var": {"intercept": 0.3, "x": 0.6}});
+    let data = data_sets(80, 20, changes).next().unwrap();
+    let [unspecified, weibull] = ["unspecified", "weibull"].map(|baseline| {
+        let settings = json!({"baseline": baseline, "late_entry": "ignorable"});
+        let formula = "Surv(start, stop, status) ~ x + strata(cluster) + (0 + x | cluster)";
+        fit("quadrature", &settings, formula, &data)
+    });
+    for (expected, found) in unspecified.estimates.iter().zip(&weibull.estimates) {
+        approx::assert_abs_diff_eq!(
+            found.estimate,
+            expected.estimate,
+            epsilon = 0.02 * expected.se
+        );
+    }
+}
+
+#[test]
 fn with_no_variance_the_levels_are_those_of_cox_at_that_coefficient() {
     // Every centre is the first on a clock of its own, so all have the same partial likelihood.
     let first = data_sets(2, 30, json!({})).next().unwrap();

@@ -102,7 +102,9 @@ impl Report<'_, '_> {
             );
             let means = self.moments(problem, &solution).means;
             let lanes = problem.layout.lanes_by_code();
-            let strata = own.comparisons(sample).map(|within| within.strata);
+            let strata = own
+                .comparisons(sample, problem.is_truncated)
+                .map(|within| within.strata);
             SizeBias::new(sample, strata, top, |code, effect| {
                 means[effect][lanes[code]]
             })

@@ -13,6 +13,7 @@ use crate::{
     Baseline, FitError, Model,
     effects::{centred, lies_within},
     numerics::linalg::cholesky,
+    risk_sets::{FollowUp, RiskSets},
     sample::{Covariates, Grouping, Sample},
 };
 
@@ -36,6 +37,18 @@ fn is_constant_within(groups: &Grouping, values: &[f64]) -> bool {
     let is_first =
         |(&code, &value): (&u32, &f64)| *firsts[code as usize].get_or_insert(value) == value;
     groups.codes.iter().zip(values).all(is_first)
+}
+
+/// Whether most events have another row of their stratum at risk.
+fn are_at_risk_together(sample: &Sample, strata: &Grouping) -> bool {
+    let mut sets = RiskSets::default();
+    sets.arrange(FollowUp {
+        strata: Some((&strata.codes, strata.len())),
+        ..sample.into()
+    });
+    let mut at_risk = vec![0.0; sets.times.len()];
+    sets.sum_at_risk(|_| 1.0, &mut at_risk);
+    2 * at_risk.iter().filter(|&&rows| rows > 1.0).count() > at_risk.len()
 }
 
 fn has_own_strata(sample: &Sample, clusters: &Grouping) -> bool {
@@ -128,15 +141,12 @@ impl OwnBaseline {
         Ok(Some(if jumps { Self::Jumps } else { Self::Level }))
     }
 
-    /// The comparisons that are free of it, if they can stand for the data. Rows with start times may
-    /// never be at risk together, as a subject's recurrent events are not.
-    pub fn comparisons(self, sample: &Sample) -> Option<WithinClusters<'_>> {
+    /// The comparisons that are free of it, if they can stand for the data. They say nothing of survival
+    /// until entry, and rows may never be at risk together, as a subject's recurrent events are not.
+    pub fn comparisons(self, sample: &Sample, is_truncated: bool) -> Option<WithinClusters<'_>> {
         let Sample {
             strata, clusters, ..
         } = sample;
-        if self == Self::Level && !sample.start.is_empty() {
-            return None;
-        }
         let nests = |inner: &Grouping, outer: &Grouping| {
             lies_within(&inner.codes, inner.len(), &outer.codes)
         };
@@ -144,6 +154,10 @@ impl OwnBaseline {
             true => strata,
             false => nests(clusters, strata).then_some(clusters)?,
         };
+        let has_starts = self == Self::Level && !sample.start.is_empty();
+        if has_starts && (is_truncated || !are_at_risk_together(sample, strata)) {
+            return None;
+        }
         let varies = |&k: &usize| !is_constant_within(strata, &sample.fixed.columns()[k]);
         Some(WithinClusters {
             sample,

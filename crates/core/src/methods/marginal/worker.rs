@@ -187,7 +187,7 @@ impl<A: Algorithm> FrailtyWorker<A> {
         problem
             .integrator
             .begin(problem.layout, problem.stream.split());
-        let within = own.and_then(|own| own.comparisons(sample));
+        let within = own.and_then(|own| own.comparisons(sample, is_truncated));
         if let Some(within) = &within {
             if is_truncated {
                 return Err(FitError::Data("when each cluster has its own unspecified baseline, nothing shows its survival before entry; set `late_entry = \"ignorable\"`".into()));
