@@ -119,7 +119,7 @@ fn few_events_bias_only_the_classical_estimator() {
         });
         // The standard error of one estimate is about 0.2.
         assert!(
-            own.abs() < 0.1 && classical > 4.0 * own.abs(),
+            own.abs() < 0.06 && classical > 4.0 * own.abs(),
             "{own} {classical}"
         );
     }

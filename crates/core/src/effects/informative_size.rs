@@ -133,6 +133,14 @@ impl Comparisons {
     }
 }
 
+/// [`level_scores`] with no covariates.
+pub(crate) fn cluster_levels(sample: &Sample) -> (Vec<f64>, f64) {
+    let (codes, count) = (&sample.clusters.codes, sample.clusters.len());
+    let by_cluster = |values: &[f64]| sums_by(values.iter().copied(), codes, count);
+    let expected = Comparisons::new(sample, None, &vec![0.0; sample.len()]).expected;
+    level_scores(&by_cluster(&sample.status), &by_cluster(&expected))
+}
+
 /// Each cluster's information, with its effects taken as coefficients. That of a partial likelihood
 /// leaves out what lies between its risk sets, which in a small cluster is much.
 fn information(sample: &Sample, strata: Option<&Grouping>, predictor: &[f64]) -> WorkingModel {

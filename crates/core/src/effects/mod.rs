@@ -8,7 +8,7 @@ mod small_sample;
 mod variance;
 mod working;
 
-pub(crate) use informative_size::SizeBias;
+pub(crate) use informative_size::{SizeBias, cluster_levels};
 pub(crate) use joint::{EffectDesign, EffectInformation, NO_ROW, Precision, Root, Turnover};
 pub(crate) use pattern::{Pattern, copies};
 pub(crate) use report::{Estimates, Parameters, VarianceProfile};

@@ -25,8 +25,6 @@ const LONGEST_STEP: f64 = 0.5;
 pub(super) struct Centre {
     pub position: usize,
     likelihood: PartialLikelihood,
-    /// By covariate: its sum of squares among the subjects.
-    sizes: Vec<f64>,
     /// θ̃, where the likelihood was last evaluated.
     at: Vec<f64>,
     /// U*, I and its inverse there.
@@ -42,7 +40,7 @@ impl Centre {
             let own = rows.iter().filter(|_| !all.is_empty());
             own.map(|&row| all[row]).collect()
         }
-        let [mut start, time, event] =
+        let [start, time, event] =
             [&sample.start, &sample.time, &sample.status].map(|all| gather(all, rows));
         let mut strata = gather(&sample.strata.codes, rows);
         let mut present = strata.clone();
@@ -61,27 +59,14 @@ impl Centre {
             strata: (present.len() > 1).then_some((&strata, present.len())),
         };
         self.likelihood.load(follow_up, &columns, None, ties);
-
-        // A row that stops without an event where another starts is taken to be the same subject.
-        start.sort_by(f64::total_cmp);
-        let goes_on = |time| start.binary_search_by(|at| at.total_cmp(time)).is_ok();
-        let is_last = |(time, &event)| f64::from(event == 1.0 || !goes_on(time));
-        let last_rows: Vec<f64> = time.iter().zip(&event).map(is_last).collect();
-        let size = |column: &Vec<f64>| {
-            let mean = dot(column, &last_rows) / dot(&last_rows, &last_rows);
-            let squares = column.iter().map(|x| (x - mean) * (x - mean));
-            dot(&Vec::from_iter(squares), &last_rows)
-        };
-        self.sizes = columns.iter().map(size).collect();
         (self.position, self.at) = (position, vec![0.0; columns.len()]);
     }
 
-    fn study(&self, coefficient: usize, estimate: f64, variance: f64) -> Study {
+    fn study(&self, estimate: f64, variance: f64) -> Study {
         Study {
             centre: self.position,
             estimate,
             variance,
-            size: self.sizes[coefficient],
             bias: 0.0,
         }
     }
@@ -93,7 +78,7 @@ impl Centre {
             let is_finite = (solution.limit.as_ref()).is_none_or(|at| at.non_finite(k).is_none());
             let variance = solution.covariance[(k, k)];
             if is_finite && solution.status == Status::Converged && variance > 0.0 {
-                studies.push(self.study(k, solution.coefficients[k], variance));
+                studies.push(self.study(solution.coefficients[k], variance));
             }
         }
     }
@@ -133,7 +118,7 @@ impl Centre {
         let step = &covariance * &self.score;
         for (k, studies) in studies.iter_mut().enumerate() {
             if covariance[(k, k)] * ridge < OWED_TO_RIDGE {
-                studies.push(self.study(k, self.at[k] + step[k], covariance[(k, k)]));
+                studies.push(self.study(self.at[k] + step[k], covariance[(k, k)]));
             }
         }
         self.covariance = covariance;
@@ -153,18 +138,22 @@ impl Centre {
         step.amax()
     }
 
-    /// The bias (7) of a coefficient's last stepped estimate: the part that it owes to its own
-    /// score, and the part that it owes to the others'.
+    /// Of a coefficient's last stepped estimate: b of (8), and the bias (7) that it owes to the
+    /// other coefficients' scores.
     pub fn biases(&self, coefficient: usize) -> [f64; 2] {
         let column = self.covariance.column(coefficient);
         let own = self.combination(column.clone_owned().as_slice());
-        let own_part = self.depletion(&own, &own) / column[coefficient];
+        let slopes = self.likelihood.sweep.information_slopes(&own);
         let root = cholesky(&self.covariance).filter(|_| self.at.len() > 1);
-        let whole = root.map_or(own_part, |root| {
+        let others = root.map_or(0.0, |root| {
             let part = |u: &[f64]| self.depletion(&own, &self.combination(u));
-            root.l().as_slice().chunks(self.at.len()).map(part).sum()
+            let whole: f64 = root.l().as_slice().chunks(self.at.len()).map(part).sum();
+            whole - self.depletion(&own, &own) / column[coefficient]
         });
-        [own_part, whole - own_part]
+        [
+            dot(&slopes, &self.likelihood.columns()[coefficient]),
+            others,
+        ]
     }
 
     /// C(z, u) of (7).

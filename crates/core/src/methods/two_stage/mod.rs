@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Column, Estimate, EstimateCovariance, Fit, FitError, Formula, Frame, Method, Model, Name,
     Parameter, Status, Supports, Task, Worker,
+    effects::cluster_levels,
     non_finite::NonFinite,
     numerics::{
         distributions::normal_quantile,
@@ -74,7 +75,7 @@ pub struct TwoStage {
 
 impl Method for TwoStage {
     fn revision(&self) -> u32 {
-        2
+        3
     }
 
     fn supports(&self) -> Supports {
@@ -121,6 +122,8 @@ struct TwoStageWorker {
     centres: Vec<Centre>,
     /// For each coefficient, the centres' estimates in the sample's units.
     studies: Vec<Vec<Study>>,
+    /// Of every centre, those with no event too.
+    levels: (Vec<f64>, f64),
 }
 
 impl TwoStageWorker {
@@ -151,7 +154,7 @@ impl TwoStageWorker {
                 centre.add_stepped_estimates(&spreads, &mut self.studies);
             }
             for (k, studies) in self.studies.iter().enumerate() {
-                if let Some(pool) = Pool::new(studies) {
+                if let Some(pool) = Pool::new(studies, self.settings.estimator) {
                     let tau2 = pool.reml();
                     (means[k], spreads[k]) = (pool.sums(tau2).mean, tau2.sqrt());
                 }
@@ -233,14 +236,15 @@ struct Pooled<'a> {
 impl<'a> Pooled<'a> {
     fn new(task: &Task<'_>, worker: &'a TwoStageWorker, coefficient: usize) -> Option<Self> {
         let (pool, fixed) = (
-            Pool::new(&worker.studies[coefficient])?,
+            Pool::new(&worker.studies[coefficient], worker.settings.estimator)?,
             &worker.sample.fixed,
         );
         let (tau2, scale) = (pool.reml(), fixed.scales[coefficient]);
         let sums = pool.sums(tau2);
         let (mean, added) = match worker.settings.estimator {
             TwoStageEstimator::BiasReduced => {
-                pool.unbiased_mean(tau2, is_treatment(&fixed.columns()[coefficient]))
+                let is_treatment = is_treatment(&fixed.columns()[coefficient]);
+                pool.unbiased_mean(tau2, is_treatment.then_some(&worker.levels))
             }
             TwoStageEstimator::Classical => (sums.mean, 0.0),
         };
@@ -258,7 +262,7 @@ impl<'a> Pooled<'a> {
         })
     }
 
-    /// Its interval and test invert Q.
+    /// Its interval and test invert the pool's confidence.
     fn variance(&self, task: &Task<'_>, name: Name) -> Estimate {
         let unit = self.scale * self.scale;
         if task.estimates_only {
@@ -268,8 +272,8 @@ impl<'a> Pooled<'a> {
         let confidence = self.pool.confidence(null * unit);
         Estimate {
             se: self.pool.error_of(self.tau2) / unit,
-            lower: self.pool.quantile(tail) / unit,
-            upper: self.pool.quantile(1.0 - tail) / unit,
+            lower: self.pool.quantile(tail, self.tau2) / unit,
+            upper: self.pool.quantile(1.0 - tail, self.tau2) / unit,
             p_value: match null > 0.0 {
                 true => task.p_value(&name, -normal_quantile(confidence), f64::INFINITY),
                 false => confidence,
@@ -298,6 +302,7 @@ impl Worker for TwoStageWorker {
         self.load_centres();
         let (iterations, has_settled) = match self.settings.estimator {
             TwoStageEstimator::BiasReduced => {
+                self.levels = cluster_levels(&self.sample);
                 let passes = self.reduce_bias();
                 (passes.or(Some(MOST_PASSES)), passes.is_some())
             }

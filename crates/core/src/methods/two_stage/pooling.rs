@@ -1,6 +1,7 @@
 //! The second stage: estimates yᵢ ~ N(μ, vᵢ + τ²) with known vᵢ. Equations are those of
 //! `docs/methods/two-stage.md`.
 
+use super::TwoStageEstimator;
 use crate::numerics::{
     distributions::{chi_squared_tail, normal_cdf, normal_quantile},
     roots::find_root,
@@ -25,9 +26,7 @@ pub(super) struct Study {
     pub estimate: f64,
     /// vᵢ, which is positive.
     pub variance: f64,
-    /// nᵢ, the covariate's sum of squares in the centre.
-    pub size: f64,
-    /// bᵢ of (7).
+    /// bᵢ of (8): how fast vᵢ falls as the effect grows.
     pub bias: f64,
 }
 
@@ -47,13 +46,15 @@ pub(super) struct Sums {
 pub(super) struct Pool<'a> {
     studies: &'a [Study],
     least_variance: f64,
+    estimator: TwoStageEstimator,
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(studies: &'a [Study]) -> Option<Self> {
+    pub fn new(studies: &'a [Study], estimator: TwoStageEstimator) -> Option<Self> {
         let variances = studies.iter().map(|study| study.variance);
         (studies.len() > 1).then(|| Self {
             studies,
+            estimator,
             least_variance: variances.fold(f64::INFINITY, f64::min),
         })
     }
@@ -102,6 +103,13 @@ impl<'a> Pool<'a> {
         libm::log1p(tau2 / self.least_variance)
     }
 
+    fn widest_variance(&self) -> f64 {
+        self.studies
+            .iter()
+            .map(|study| study.variance)
+            .fold(0.0, f64::max)
+    }
+
     /// Σ (yᵢ − ȳ)², which is at least τ² Q at every τ².
     fn scatter(&self) -> f64 {
         let estimates = || self.studies.iter().map(|study| study.estimate);
@@ -112,12 +120,10 @@ impl<'a> Pool<'a> {
     /// The τ² at the highest peak of the restricted likelihood.
     pub fn reml(&self) -> f64 {
         // Past this the weights are within a factor of 2 of each other, and the slope is negative.
-        let widest = self
-            .studies
-            .iter()
-            .map(|study| study.variance)
-            .fold(0.0, f64::max);
-        let end = self.place_of(widest.max(4.0 * self.scatter() / self.degrees()));
+        let end = self.place_of(
+            self.widest_variance()
+                .max(4.0 * self.scatter() / self.degrees()),
+        );
         let slope = |place: f64| self.sums(self.tau2_at(place)).slope;
         let mut rises = slope(0.0) > 0.0;
         let mut best = (!rises).then_some(0.0);
@@ -143,49 +149,73 @@ impl<'a> Pool<'a> {
         (2.0 / (squares - 2.0 * cubes / total + (squares / total) * (squares / total))).sqrt()
     }
 
-    /// The mean (8), for a covariate of variance 1, and what its weights add to the variance 1/W.
-    pub fn unbiased_mean(&self, tau2: f64, is_treatment: bool) -> (f64, f64) {
-        let sum = |term: &dyn Fn(&Study) -> f64| self.studies.iter().map(term).sum::<f64>();
-        let total = self.sums(tau2).weights[0];
-        let own = |at: &Study| 1.0 / ((at.variance + tau2) * total);
-        let unit_variance = sum(&|at| at.size) / sum(&|at| 1.0 / at.variance);
-        let by_size = |at: &Study| at.size / (unit_variance + tau2 * at.size);
-        let total_by_size = sum(&by_size);
-        let by_size = |at: &Study| by_size(at) / total_by_size;
-        let cost = sum(&|at| by_size(at) * by_size(at) * (at.variance + tau2)) - 1.0 / total;
-        let likely = tau2 + self.error_of(tau2);
-        let bias = likely * sum(&|at| own(at) * at.variance / (at.variance + likely));
-        let of_own = sum(&|at| own(at) * (at.estimate - at.bias * tau2 / (at.variance + tau2)));
-        if cost.is_nan() || !is_treatment {
-            return (of_own, 0.0);
-        }
-        let share = bias * bias / (bias * bias + cost);
-        let of_sizes = sum(&|at| by_size(at) * (at.estimate - at.bias));
-        (of_own + share * (of_sizes - of_own), share * share * cost)
+    /// The mean (8), and what its weights add to the variance 1/W. `levels` has each centre's score
+    /// and a generous value for the levels' standard deviation.
+    pub fn unbiased_mean(&self, tau2: f64, levels: Option<&(Vec<f64>, f64)>) -> (f64, f64) {
+        let sum = |term: &dyn Fn(&Study) -> f64| -> f64 {
+            self.studies
+                .iter()
+                .map(|at| term(at) / (at.variance + tau2))
+                .sum()
+        };
+        let corrected = |at: &Study| at.estimate - at.bias * tau2 / (at.variance + tau2);
+        let total = sum(&|_| 1.0);
+        let mean = sum(&corrected) / total;
+        let Some((scores, deviation)) = levels else {
+            return (mean, 0.0);
+        };
+        let lean = sum(&|at| scores[at.centre]) / total;
+        let centred = |at: &Study| scores[at.centre] - lean;
+        let squares = sum(&|at| centred(at) * centred(at));
+        let prior = (tau2 + self.error_of(tau2)) * deviation * deviation;
+        let factor = lean / (squares + 1.0 / prior);
+        let shift = factor * sum(&|at| centred(at) * corrected(at));
+        (mean - shift, factor * factor * squares)
     }
 
-    /// The confidence that the true τ² is at most `tau2`, (4). At 0 it is the p-value of Cochran's Q.
+    /// The confidence that the true τ² is at most `tau2`, by (4) or (9). At 0 it is a p-value.
     pub fn confidence(&self, tau2: f64) -> f64 {
-        chi_squared_tail(self.sums(tau2).q, self.degrees())
+        let Sums {
+            weights, q, slope, ..
+        } = self.sums(tau2);
+        if self.estimator == TwoStageEstimator::Classical {
+            return chi_squared_tail(q, self.degrees());
+        }
+        let expected = weights[0] - weights[1] / weights[0];
+        let ratio = expected * self.error_of(tau2);
+        let degrees = (ratio * ratio / 2.0).min(self.degrees()).max(1.0);
+        chi_squared_tail(degrees * (1.0 + slope / expected), degrees)
     }
 
-    /// The τ² that has this [`confidence`](Self::confidence), or 0 if that already has more.
-    pub fn quantile(&self, confidence: f64) -> f64 {
-        // Q < scatter / τ², and χ² on any degrees of freedom is below x² with a chance under x.
-        let end = self.place_of(self.scatter() / ((1.0 - confidence) * (1.0 - confidence)));
+    /// The τ² that has this [`confidence`](Self::confidence), or 0 if that already has more. It is
+    /// sought on one side of the `estimate`.
+    pub fn quantile(&self, confidence: f64, estimate: f64) -> f64 {
+        // Past the widest variance the statistic is below 2 scatter / τ², and χ² on any degrees of
+        // freedom is below x² with a chance under x.
+        let far = 2.0 * self.scatter() / ((1.0 - confidence) * (1.0 - confidence));
         let excess = |place| self.confidence(self.tau2_at(place)) - confidence;
-        find_root(excess, [0.0, end], TOLERANCE).map_or(0.0, |place| self.tau2_at(place))
+        let middle = self.place_of(estimate);
+        let ends = match excess(middle) < 0.0 {
+            true => [middle, self.place_of(far.max(self.widest_variance()))],
+            false => [0.0, middle],
+        };
+        find_root(excess, ends, TOLERANCE).map_or(0.0, |place| self.tau2_at(place))
     }
 
     /// Half the width of the interval (5) for the effect in a new centre, around a mean at
     /// `tau2` whose variance is 1/W and `added`.
     pub fn prediction_reach(&self, tau2: f64, added: f64, level: f64) -> f64 {
         let [total, squares, _] = self.sums(tau2).weights;
+        // Where τ̂² is too small, (4) reaches higher than (9) does.
+        let by_q = Self {
+            estimator: TwoStageEstimator::Classical,
+            ..*self
+        };
         let spread = |truth: f64| {
             (truth + added + 1.0 / total + (truth - tau2) * squares / (total * total)).sqrt()
         };
-        let ends =
-            [PREDICTION_TAIL, 1.0 - PREDICTION_TAIL].map(|at| self.place_of(self.quantile(at)));
+        let ends = [PREDICTION_TAIL, 1.0 - PREDICTION_TAIL]
+            .map(|at| self.place_of(by_q.quantile(at, tau2)));
         let at = |cells: f64| {
             self.tau2_at(ends[0] + (ends[1] - ends[0]) * cells / PREDICTION_CELLS as f64)
         };
@@ -195,7 +225,7 @@ impl<'a> Pool<'a> {
             let upto = if cell == PREDICTION_CELLS {
                 1.0
             } else {
-                self.confidence(at(cell as f64))
+                by_q.confidence(at(cell as f64))
             };
             (
                 upto - std::mem::replace(&mut below, upto),
