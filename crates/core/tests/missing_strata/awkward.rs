@@ -84,9 +84,11 @@ fn a_stratum_with_one_subject_or_no_event_is_named() {
 
 #[test]
 fn a_covariate_that_separates_the_strata_is_named() {
-    assert_all_say("converged: the covariates separate the strata", |data| {
-        rewrite(data, "w", "true_stratum", |w, s| s + 0.01 * w);
-    });
+    let outcomes = outcomes(|data| rewrite(data, "w", "true_stratum", |w, s| s + 0.01 * w));
+    let is_named = |text: &String| text.contains("converged: the covariates separate the strata");
+    // The sieve's prior keeps γ finite.
+    assert_eq!(outcomes[0], "sieve converged: ");
+    assert!(outcomes[1..].iter().all(is_named), "{outcomes:#?}");
 }
 
 #[test]
@@ -161,8 +163,10 @@ fn one_rare_stratum_leaves_the_coefficients_of_cox() {
     let cox = survmc_core::fit(&Cox::default(), formula, &data).unwrap();
     for (name, method) in methods() {
         let fit = survmc_core::fit(&*method, formula, &data).unwrap();
+        // The sieve's prior keeps γ finite.
         assert!(
-            fit.message.contains("`gamma.4.w`"),
+            fit.message.contains("`gamma.4.w`")
+                || (name == "sieve" && fit.estimate("gamma.4.w").unwrap().upper.is_finite()),
             "{name}: {}",
             fit.message
         );
@@ -306,5 +310,44 @@ fn wrong_settings_are_refused_before_any_fit() {
                 .checked_model(Some(&formula.parse().unwrap()), &Model::default())
                 .is_err()
         );
+    }
+}
+
+#[test]
+fn a_hazard_at_covariates_that_have_no_event_is_refused() {
+    let design = design(json!({ "missing": { "proportion": 0.3 } }));
+    for eventless in [0.0, 1.0] {
+        let mut data = design.sample(7).unwrap();
+        rewrite(&mut data, "x", "status", |x, event| {
+            f64::from((event == 0.0 && x > 0.0) == (eventless == 1.0))
+        });
+        for (name, method) in methods() {
+            let hazard = fit(&*method, &*design, &data)
+                .estimate("cumhaz.1@0.7")
+                .unwrap()
+                .estimate;
+            assert_eq!(hazard.is_nan(), eventless == 0.0, "{name}: {hazard}");
+        }
+    }
+}
+
+#[test]
+fn a_censored_time_that_was_rounded_up_counts_for_half_its_step() {
+    // In each stratum, two events and two losses in the first year, and six who go on.
+    let rows = |values: [f64; 10]| values.into_iter().cycle().take(20);
+    let data = Frame::from(vec![
+        Column::numbers("time", rows([1., 1., 1., 1., 2., 2., 3., 3., 3., 3.])),
+        Column::numbers("status", rows([1., 1., 0., 0., 0., 0., 0., 0., 0., 0.])),
+        Column::numbers("x", rows([0., 1., 0., 1., 0., 1., 0., 1., 0., 1.])),
+        Column::numbers("s", (0..20).map(|row| f64::from(row / 10))),
+    ]);
+    for (censored_times, exposure) in [("exact", 9.5), ("rounded", 8.5)] {
+        let keys = json!({ "censored_times": censored_times, "cumhaz_times": [1] });
+        let (sieve, ipw) = (settings::<Sieve>(keys.clone()), settings::<Ipw>(keys));
+        for method in [&sieve as &dyn Method, &ipw] {
+            let fit = survmc_core::fit(method, "x + strata(s)", &data).unwrap();
+            let hazard = fit.estimate("cumhaz.0@1").unwrap().estimate;
+            assert_relative_eq!(hazard, 2.0 / exposure, max_relative = 1e-3);
+        }
     }
 }

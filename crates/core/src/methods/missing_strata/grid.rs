@@ -7,6 +7,8 @@ use crate::numerics::lanes;
 
 /// Steps with fewer rows than this, on average, are summed row by row.
 const LONG_STEP: usize = 8;
+/// Of a normal prior on the log hazard ratio between the two parts of a bin.
+const SPLIT_PRECISION: f64 = 0.5;
 
 /// Steps of time, each with a run of the sorted subjects.
 pub struct Grid {
@@ -20,6 +22,8 @@ pub struct Grid {
     starts: Vec<usize>,
     /// Whether a step's hazard is spread evenly since the step before, or is one jump.
     pub spread: bool,
+    /// Whether a cumulative hazard inside a bin follows the bin's events, by [`split`](Self::split).
+    pub splits: bool,
 }
 
 impl Grid {
@@ -37,7 +41,7 @@ impl Grid {
         }
         let mut exposure = vec![1.0; subjects.len()];
         exposure[..std::mem::take(&mut starts[0])].fill(0.0);
-        for (subject, share) in subjects.tied_events() {
+        for (subject, share) in subjects.tied_exits() {
             exposure[subject] = share;
         }
         starts.push(subjects.len());
@@ -47,6 +51,7 @@ impl Grid {
             exposure,
             starts,
             spread: false,
+            splits: false,
         }
     }
 
@@ -79,14 +84,15 @@ impl Grid {
             exposure,
             starts,
             spread: true,
+            splits: false,
         };
-        grid.place_tied_events(subjects);
+        grid.place_tied_exits(subjects);
         grid
     }
 
     /// Tied events happened somewhere in the gap since the event time before theirs.
-    fn place_tied_events(&mut self, subjects: &Subjects) {
-        let tied = subjects.tied_events();
+    fn place_tied_exits(&mut self, subjects: &Subjects) {
+        let tied = subjects.tied_exits();
         let times = if tied.is_empty() {
             Vec::new()
         } else {
@@ -153,6 +159,40 @@ impl Grid {
         places
             .map(|(step, share)| levels[step] + share * cells[step])
             .collect()
+    }
+
+    /// What the cumulative hazard at `time` gains if its bin has one hazard before that time and
+    /// another after, and the variance of that gain: equation 14 of `docs/methods/sieve.md`.
+    /// `risks` includes the stratum's `weights`.
+    pub fn split(
+        &self,
+        subjects: &Subjects,
+        cells: &[f64],
+        [weights, risks]: [&[f64]; 2],
+        time: f64,
+    ) -> [f64; 2] {
+        let (step, share) = self.locate(time);
+        let later = lanes::sum(&risks[self.rows(step).end..]);
+        let (mut events, mut exposed, mut squares) = ([0.0; 2], [share * later, later], 0.0);
+        let mut has_earlier = false;
+        for i in self.rows(step) {
+            let (event, is_earlier) = (subjects.event[i] * weights[i], subjects.time[i] <= time);
+            has_earlier |= is_earlier && subjects.event[i] == 1.0;
+            events = [events[0] + event * f64::from(is_earlier), events[1] + event];
+            exposed[0] += risks[i] * self.exposure[i].min(share);
+            exposed[1] += risks[i] * self.exposure[i];
+            squares += event * event;
+        }
+        if !has_earlier || share == 1.0 {
+            return [0.0; 2];
+        }
+        let expected = ratio(exposed[0], exposed[1]);
+        let precision = squares * expected * (1.0 - expected) + SPLIT_PRECISION;
+        let odds = expected * libm::exp((events[0] - expected * events[1]) / precision);
+        let found = odds / (odds + 1.0 - expected);
+        let unit = ratio(share * cells[step], expected);
+        let slope = unit * found * (1.0 - found);
+        [unit * (found - expected), slope * slope / precision]
     }
 
     /// The derivatives in the cells, from the `slopes` in the cumulative hazard at `times`.

@@ -19,7 +19,7 @@ use super::{
     worker::{Estimator, method},
 };
 use crate::{
-    Fit, FitError, Inference, Model, Parameter, Task, Terms, Ties,
+    CensoredTimes, Fit, FitError, Inference, Model, Parameter, Task, Terms, Ties,
     estimands::{Arms, Shape},
     numerics::{lanes::add_scaled, newton::Stop, stream::Stream},
     verdict::Verdict,
@@ -49,7 +49,10 @@ pub struct Imputation {
     pub cumhaz_times: Option<Vec<f64>>,
     /// How events at the same time are treated.
     pub ties: Ties,
-    /// With clusters in the formula: whether to allow for their being few.
+    /// With coarse times: whether censored times were rounded up too. By default the design's, or
+    /// else `exact`.
+    pub censored_times: Option<CensoredTimes>,
+    /// Whether to allow for few known strata, and for few clusters.
     pub inference: Inference,
     /// The number of copies.
     pub imputations: usize,
@@ -67,6 +70,7 @@ impl Default for Imputation {
             stratum_model: None,
             cumhaz_times: None,
             ties: Ties::default(),
+            censored_times: None,
             inference: Inference::default(),
             imputations: 20,
             model: None,
@@ -76,7 +80,7 @@ impl Default for Imputation {
     }
 }
 
-method!(Imputation, revision = 3);
+method!(Imputation, revision = 4);
 
 impl Estimator for Imputation {
     fn check(&self, model: &Model) -> Result<(), String> {
@@ -96,7 +100,7 @@ impl Estimator for Imputation {
         let positions = Positions::new(subjects, &grid);
         let mut imputer = match self.interactions || self.model == Some(ImputationModel::Logit) {
             true => Imputer::logit(subjects, &grid, self.interactions, &self.delta)?,
-            false => Imputer::compatible(subjects, &bins, &self.delta, task.data)?,
+            false => Imputer::compatible(subjects, &bins, &self.delta, self.inference, task)?,
         };
         let share = 1.0 / self.imputations as f64;
         let mut mean_at = vec![0.0; positions.parameters()];
@@ -109,7 +113,9 @@ impl Estimator for Imputation {
             let strata = imputer.draw(subjects, &mut stream);
             let logit = Logit::of_strata(subjects, &strata);
             let start = last.filter(|fit| fit.stop == Stop::Converged);
-            let membership = logit.fit(start.as_ref().map(|fit| &fit.coefficients[..]));
+            let mut membership = logit.fit(start.as_ref().map(|fit| &fit.coefficients[..]));
+            let gains = &imputer.gamma_step;
+            add_scaled(&mut membership.coefficients[..gains.len()], 1.0, gains);
             let mut cox = WeightedFit::new(subjects, &grid, &strata, &membership)?;
             let robust = (subjects.sample.clusters.is_named()).then(|| {
                 (
@@ -141,7 +147,14 @@ impl Estimator for Imputation {
             last = Some(membership);
         }
 
-        let pool = |index: usize| pool(copies.iter().map(|copy| copy[index].clone()).collect());
+        let pool = |index: usize| {
+            let mut pooled = pool(copies.iter().map(|copy| copy[index].clone()).collect());
+            // As in Barnard and Rubin's rule, the variance's two sources of noise add up.
+            if let Some(degrees) = imputer.degrees.get(index) {
+                pooled.degrees = (pooled.degrees.recip() + degrees.recip()).recip();
+            }
+            pooled
+        };
         let fitted = StrataFit {
             subjects,
             grid: &grid,

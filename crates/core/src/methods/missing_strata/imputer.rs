@@ -12,7 +12,7 @@ use super::{
     subjects::{Columns, Subjects, product, standardised},
 };
 use crate::{
-    FitError, Frame,
+    FitError, Inference, Task,
     numerics::{
         linalg::{Vector, cholesky},
         newton::Stop,
@@ -21,8 +21,14 @@ use crate::{
     sample::Grouping,
 };
 
-/// Gives, by stratum and then by subject, the probabilities under newly drawn parameters.
-pub struct Imputer<'a>(Box<dyn FnMut(&mut Stream) -> Columns + 'a>);
+pub struct Imputer<'a> {
+    /// Gives, by stratum and then by subject, the probabilities under newly drawn parameters.
+    chances: Box<dyn FnMut(&mut Stream) -> Columns + 'a>,
+    /// By reading: the degrees of freedom of this model's own variance. Empty if they are many.
+    pub degrees: Vec<f64>,
+    /// What each copy's γ gains, as the sieve's does. Empty if nothing.
+    pub gamma_step: Vec<f64>,
+}
 
 impl<'a> Imputer<'a> {
     /// From the likelihood's own probabilities (Bartlett and others, 2015).
@@ -30,20 +36,34 @@ impl<'a> Imputer<'a> {
         subjects: &'a Subjects,
         bins: &'a Grid,
         delta: &BTreeMap<String, f64>,
-        data: &Frame,
+        inference: Inference,
+        task: &Task<'_>,
     ) -> Result<Self, FitError> {
         let sieve = Sieve {
             delta: delta.clone(),
+            inference,
             ..Sieve::default()
         };
-        let mut mixture = sieve.likelihood(subjects, bins, data)?;
+        let mut mixture = sieve.likelihood(subjects, bins, task.data)?;
         let optimum = climb(&mut mixture, sieve.smooths(subjects), &mut |_| {});
         let fault = |(_, message)| FitError::Data(format!("in the imputation model, {message}"));
-        let centre = cox_step(&mixture, &optimum).map_err(fault)?.at;
-        Ok(Self(Box::new(move |stream| {
-            mixture.draw_posterior(&centre, &optimum, stream);
+        let step = cox_step(&mixture, &optimum).map_err(fault)?;
+        let gamma_step = sieve.gamma_step(&mut mixture, &optimum);
+        let mut degrees = Vec::new();
+        if mixture.has_degrees {
+            let spreads = &mut |sum: &[f64]| mixture.spread(&optimum, Some(&step), None, sum);
+            let readings = mixture.fitted().read(task, spreads);
+            degrees.extend(readings.iter().map(|reading| reading.degrees));
+        }
+        let chances = Box::new(move |stream: &mut Stream| {
+            mixture.draw_posterior(&step.at, &optimum, stream);
             mixture.posterior.clone()
-        })))
+        });
+        Ok(Self {
+            chances,
+            degrees,
+            gamma_step,
+        })
     }
 
     /// From a multinomial logit, with `delta` added to its intercepts.
@@ -66,15 +86,20 @@ impl<'a> Imputer<'a> {
         for (k, shift) in delta[1..].iter().enumerate() {
             mean[k * columns.len()] += shift - delta[0];
         }
-        Ok(Self(Box::new(move |stream| {
+        let chances = Box::new(move |stream: &mut Stream| {
             let noise = Vector::from_fn(mean.len(), |_, _| stream.normal());
             with_prior(&columns, &counts).probabilities((&mean + &root * noise).as_slice())
-        })))
+        });
+        Ok(Self {
+            chances,
+            degrees: Vec::new(),
+            gamma_step: Vec::new(),
+        })
     }
 
     /// By stratum, then by subject: 1 if it is in the stratum.
     pub fn draw(&mut self, subjects: &Subjects, stream: &mut Stream) -> Columns {
-        let (chances, mut strata) = ((self.0)(stream), subjects.indicators());
+        let (chances, mut strata) = ((self.chances)(stream), subjects.indicators());
         for i in (0..subjects.len()).filter(|&i| subjects.recorded[i] == Grouping::MISSING) {
             let (mut rest, mut stratum) = (stream.uniform(), 0);
             for chances in &chances[..chances.len() - 1] {

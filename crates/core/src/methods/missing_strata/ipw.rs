@@ -6,16 +6,22 @@ use serde::{Deserialize, Serialize};
 use super::{
     grid::{Grid, ratio},
     logit::{Logit, SELECTION_RIDGE, totals},
+    readings::{Reading, StrataFit},
     subjects::{Columns, Subjects, product},
     weighted::WeightedFit,
     worker::{Estimator, method},
 };
 use crate::{
-    Fit, FitError, Inference, Status, Task, Terms, Ties, numerics::newton::Stop, sample::Grouping,
+    CensoredTimes, Fit, FitError, Inference, Parameter, Status, Task, Terms, Ties,
+    numerics::newton::Stop, sample::Grouping,
 };
 
 /// No observed subject stands for one whose chance of being observed is below this.
 const NO_CHANCE: f64 = 1e-5;
+/// A residual with a leverage near 1 is rounding error.
+const LARGEST_LEVERAGE: f64 = 0.75;
+/// Fewer events than this leave too few residuals for a sandwich.
+const FEW_EVENTS: f64 = 10.0;
 
 /// The observed subjects alone, each weighted by the inverse of its probability of being observed.
 ///
@@ -30,6 +36,9 @@ pub struct Ipw {
     pub cumhaz_times: Option<Vec<f64>>,
     /// How events at the same time are treated.
     pub ties: Ties,
+    /// With coarse times: whether censored times were rounded up too. By default the design's, or
+    /// else `exact`.
+    pub censored_times: Option<CensoredTimes>,
     /// Whether the sandwich variance allows for large weights, or few clusters.
     pub inference: Inference,
     /// What being observed depends on. By default the covariates, those of `stratum_model`, the
@@ -37,7 +46,7 @@ pub struct Ipw {
     pub observed_model: Option<Terms>,
 }
 
-method!(Ipw, revision = 3);
+method!(Ipw, revision = 4);
 
 impl Estimator for Ipw {
     const KEEPS_UNOBSERVED: bool = false;
@@ -70,17 +79,32 @@ impl Estimator for Ipw {
         let mut cox = WeightedFit::new(subjects, &grid, &weights, &membership)?;
         let robust = cox.robust(self.inference);
         let fitted = cox.fitted();
-        let readings = fitted.read(task, &mut |sum| {
+        // Both logits fit an observed subject's own residual in part, which the jackknife undoes.
+        let jackknife = |leverage: f64| 1.0 / (1.0 - leverage.min(LARGEST_LEVERAGE));
+        let in_selection = product(&selection.leverages(&selected, &chances), &inverses);
+        let in_membership = logit.leverages(&membership, &prior);
+        let mut readings = fitted.read(task, &mut |sum| {
+            let mut others = sum[fitted.positions.beta()]
+                .iter()
+                .chain(&sum[fitted.positions.cells()]);
+            let is_gamma = others.all(|&slope| slope == 0.0);
             cox.robust_spread(&robust, sum, (logit, &prior), |_, direct| {
                 // A weight's logarithm is minus that of the chance of being observed.
                 let slopes = direct.iter().map(|slope| -slope).collect();
-                selection.pass_on(
-                    &selected,
-                    &chances,
-                    &vec![slopes, vec![0.0; subjects.len()]],
-                )
+                let slopes = vec![slopes, vec![0.0; subjects.len()]];
+                let mut added = selection.pass_on(&selected, &chances, &slopes);
+                if is_gamma && self.inference == Inference::SmallSample {
+                    for (i, added) in added.iter_mut().enumerate() {
+                        let factor = jackknife(in_selection[i]) * jackknife(in_membership[i]);
+                        *added += (*added + direct[i]) * (factor - 1.0);
+                    }
+                }
+                added
             })
         });
+        readings
+            .iter_mut()
+            .for_each(|reading| review_hazard(&fitted, reading));
 
         let (mut status, mut message) = cox.verdict();
         let hopeless = chances[0]
@@ -105,5 +129,43 @@ impl Estimator for Ipw {
         let largest = inverses.iter().copied().fold(0.0, f64::max);
         fit.diagnostics.push(("largest_weight".into(), largest));
         Ok(fit)
+    }
+}
+
+/// A stratum's cumulative hazard is unknown after its last observed subject has left. With few
+/// events, its variance is at least Poisson's.
+fn review_hazard(fitted: &StrataFit<'_>, reading: &mut Reading) {
+    let Parameter::CumulativeHazard {
+        stratum: Some(label),
+        time,
+    } = Parameter::parse(&reading.name)
+    else {
+        return;
+    };
+    let StrataFit { subjects, grid, .. } = fitted;
+    let stratum = subjects
+        .labels
+        .iter()
+        .position(|own| own == label)
+        .unwrap_or(0);
+    let is_own = subjects.indicator(stratum as u32);
+    let followed = &is_own[subjects.time.partition_point(|&exit| exit < time)..];
+    if !followed.is_empty() && !followed.contains(&1.0) {
+        reading.remark = format!(
+            "no observed subject of stratum {label} is followed up to time {time}, so it has no cumhaz"
+        );
+        reading.value = f64::NAN;
+    }
+    let steps = grid.times.partition_point(|&at| at <= time);
+    let jumps = &fitted.at[fitted.positions.hazard(stratum)][..steps];
+    let events = grid.products(&is_own, &subjects.event);
+    let squares = jumps
+        .iter()
+        .zip(events)
+        .map(|(jump, events)| ratio(jump * jump, events));
+    let total: f64 = jumps.iter().sum();
+    let poisson = ratio(squares.sum(), total * total);
+    if poisson > 1.0 / FEW_EVENTS && poisson > reading.variance {
+        reading.variance = poisson;
     }
 }

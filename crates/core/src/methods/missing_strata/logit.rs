@@ -128,6 +128,26 @@ impl<'a> Logit<'a> {
         influence
     }
 
+    /// By subject: its share in its own fitted values. The shares sum to the number of coefficients.
+    pub fn leverages(&self, fit: &LogitFit, probabilities: &Columns) -> Vec<f64> {
+        let (terms, totals) = (self.columns.len(), totals(self.counts));
+        let mut leverages = vec![0.0; totals.len()];
+        for (a, entries) in fit.covariance.column_iter().enumerate() {
+            let (own, left) = (&probabilities[1 + a / terms], &self.columns[a % terms]);
+            for (class, run) in entries.as_slice().chunks(terms).enumerate() {
+                let (right, same) = (
+                    combination(self.columns, run, own.len()),
+                    class == a / terms,
+                );
+                for (i, other) in probabilities[1 + class].iter().enumerate() {
+                    leverages[i] +=
+                        totals[i] * own[i] * (f64::from(same) - other) * left[i] * right[i];
+                }
+            }
+        }
+        leverages
+    }
+
     /// By subject: its influence, through this fit, on a statistic that has these `slopes` in the
     /// logarithms of the fitted `probabilities`.
     pub fn pass_on(&self, fit: &LogitFit, probabilities: &Columns, slopes: &Columns) -> Vec<f64> {

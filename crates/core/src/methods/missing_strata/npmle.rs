@@ -13,7 +13,8 @@ use super::{
     worker::{Estimator, method},
 };
 use crate::{
-    Fit, FitError, Inference, Task, Terms, Ties, numerics::newton::Stop, sample::Grouping,
+    CensoredTimes, Fit, FitError, Inference, Task, Terms, Ties, numerics::newton::Stop,
+    sample::Grouping,
 };
 
 /// The last step, in standard errors.
@@ -35,6 +36,9 @@ pub struct Npmle {
     pub cumhaz_times: Option<Vec<f64>>,
     /// How events at the same time are treated.
     pub ties: Ties,
+    /// With coarse times: whether censored times were rounded up too. By default the design's, or
+    /// else `exact`.
+    pub censored_times: Option<CensoredTimes>,
     /// With clusters in the formula: whether to allow for their being few.
     pub inference: Inference,
     /// Where EM starts. The likelihood has many local maxima.
@@ -65,7 +69,7 @@ pub enum NpmleEm {
     Plain,
 }
 
-method!(Npmle, revision = 3);
+method!(Npmle, revision = 4);
 
 impl Estimator for Npmle {
     fn estimate(&self, subjects: &Subjects, task: &mut Task<'_>) -> Result<Fit, FitError> {

@@ -12,7 +12,8 @@ use super::{
     worker::{Estimator, method},
 };
 use crate::{
-    Fit, FitError, Inference, Task, Terms, Ties, numerics::lanes::add_scaled, sample::Grouping,
+    CensoredTimes, Fit, FitError, Inference, Task, Terms, Ties, numerics::lanes::add_scaled,
+    sample::Grouping,
 };
 
 /// A stratified Cox fit that spreads each unobserved subject over the strata by πₖ(W).
@@ -28,11 +29,14 @@ pub struct PriorWeights {
     pub cumhaz_times: Option<Vec<f64>>,
     /// How events at the same time are treated.
     pub ties: Ties,
+    /// With coarse times: whether censored times were rounded up too. By default the design's, or
+    /// else `exact`.
+    pub censored_times: Option<CensoredTimes>,
     /// With clusters in the formula: whether to allow for their being few.
     pub inference: Inference,
 }
 
-method!(PriorWeights, revision = 3);
+method!(PriorWeights, revision = 4);
 
 impl Estimator for PriorWeights {
     fn estimate(&self, subjects: &Subjects, task: &mut Task<'_>) -> Result<Fit, FitError> {

@@ -4,7 +4,7 @@ use super::{
     grid::{Grid, levels},
     logit::Logit,
     positions::Positions,
-    subjects::{Columns, Subjects},
+    subjects::{Columns, Subjects, product},
 };
 use crate::{
     Name, Parameter, Task,
@@ -177,12 +177,17 @@ impl StrataFit<'_> {
         }
         let slopes = self.grid.cell_slopes(&[time], &[1.0 / at_centre]);
         let origin = origin(&self.subjects.sample.fixed);
-        let spread = spreads(&self.weights(&[(0, &origin), (cells.start, &slopes)]));
-        Reading::new(
-            name,
-            libm::log(at_centre) + self.log_risk_at_origin(),
-            &spread,
-        )
+        let mut spread = spreads(&self.weights(&[(0, &origin), (cells.start, &slopes)]));
+        let mut value = at_centre;
+        if self.grid.splits {
+            let weights = &self.weights[stratum];
+            let risks = product(weights, &self.subjects.risks(self.at));
+            let [gain, variance] =
+                (self.grid).split(self.subjects, &self.at[cells], [weights, &risks], time);
+            value += gain;
+            spread.loadings.push(variance.sqrt() / value);
+        }
+        Reading::new(name, libm::log(value) + self.log_risk_at_origin(), &spread)
     }
 
     pub fn log_risk_at_origin(&self) -> f64 {

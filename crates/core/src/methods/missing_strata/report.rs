@@ -3,6 +3,7 @@
 use super::{
     grid::levels,
     readings::{Reading, Spread, StrataFit},
+    subjects::product,
 };
 use crate::{
     Column, ColumnKind, Estimate, EstimateCovariance, Fit, Frame, Model, Name, Parameter, Status,
@@ -118,8 +119,11 @@ impl StrataFit<'_> {
     fn zero_hazard(&self, task: &Task<'_>, name: Name, stratum: usize, time: f64) -> Estimate {
         let first = self.subjects.time.partition_point(|&exit| exit < time);
         let risks = self.subjects.risks(self.at);
-        let at_risk = dot(&risks[first..], &self.weights[stratum][first..]);
-        let upper = -libm::log(0.5 - task.level / 2.0) / at_risk;
+        let weights = &self.weights[stratum][first..];
+        let at_risk = dot(&risks[first..], weights);
+        // One event of a subject who stands for several would count for them all.
+        let weight = (dot(&product(&risks[first..], weights), weights) / at_risk).max(1.0);
+        let upper = -libm::log(0.5 - task.level / 2.0) * weight / at_risk;
         Estimate {
             se: 0.0,
             lower: 0.0,

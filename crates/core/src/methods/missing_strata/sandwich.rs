@@ -3,12 +3,12 @@
 use super::{
     positions::Positions,
     readings::Spread,
-    subjects::{Columns, Subjects},
+    subjects::{Columns, Subjects, product},
     weighted::WeightedCox,
 };
 use crate::{
     FitError, Inference,
-    numerics::lanes::dot,
+    numerics::lanes::{dot, sum},
     risk_sets::{Leverage, SandwichCorrection},
 };
 
@@ -63,7 +63,7 @@ impl Sandwich {
         }
         let mut degrees = f64::INFINITY;
         if self.inference == Inference::SmallSample {
-            let correction = self.correction(weights, positions, at);
+            let correction = self.correction(&loadings, weights, positions, at);
             for (loading, factor) in loadings.iter_mut().zip(correction.factors) {
                 *loading *= factor;
             }
@@ -76,7 +76,13 @@ impl Sandwich {
         }
     }
 
-    fn correction(&self, weights: &[f64], positions: Positions, at: &[f64]) -> SandwichCorrection {
+    fn correction(
+        &self,
+        loadings: &[f64],
+        weights: &[f64],
+        positions: Positions,
+        at: &[f64],
+    ) -> SandwichCorrection {
         let alike = |factor: f64, degrees: f64| SandwichCorrection {
             factors: vec![factor; self.count],
             degrees,
@@ -90,9 +96,12 @@ impl Sandwich {
             Some(leverage) if is_of_hazards => {
                 (leverage.correction(beta, &levels)).unwrap_or_else(|| alike(f64::NAN, f64::NAN))
             }
-            // The working model does not know γ, which gets the correction of a mean.
+            // The working model does not know γ, which gets the correction of a mean, with
+            // Satterthwaite's degrees where a few units have most of the influence.
             _ => {
-                let degrees = self.count as f64 - 1.0;
+                let (squares, count) = (product(loadings, loadings), self.count as f64);
+                let evenness = dot(&squares, &squares) / (sum(&squares) * sum(&squares));
+                let degrees = (2.0 / (evenness - 1.0 / count).max(0.0)).min(count - 1.0);
                 alike((1.0 + 1.0 / degrees).sqrt(), degrees)
             }
         }

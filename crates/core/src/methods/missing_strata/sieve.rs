@@ -17,8 +17,9 @@ use super::{
     worker::{Estimator, SUPPORTED_BY_ALL, method},
 };
 use crate::{
-    Fit, FitError, Frame, Inference, Model, Status, Supports, Task, Terms, Ties,
+    CensoredTimes, Fit, FitError, Frame, Inference, Model, Status, Supports, Task, Terms, Ties,
     numerics::{
+        lanes::add_scaled,
         linalg::{Matrix, cholesky},
         newton::Stop,
     },
@@ -33,6 +34,11 @@ const BINS_PER_CUBE_ROOT: f64 = 1.5;
 const EM_STEPS: usize = 3;
 /// The last step, in standard errors.
 const TOLERANCE: f64 = 1e-3;
+/// Known strata are few if some stratum has fewer than this, times the odds of being unknown. Above
+/// it, the corrections for that are a few percent of a standard error.
+const FEW_KNOWN: f64 = 50.0;
+/// Those odds, at least, where records may be wrong.
+const ODDS_OF_CONFUSION: f64 = 1.5;
 
 /// Maximum likelihood for a stratified Cox model whose strata are partly missing or misclassified.
 ///
@@ -63,10 +69,13 @@ pub struct Sieve {
     pub cumhaz_times: Option<Vec<f64>>,
     /// How events at the same time are treated.
     pub ties: Ties,
-    /// With clusters in the formula: whether to allow for their being few.
+    /// With coarse times: whether censored times were rounded up too. By default the design's, or
+    /// else `exact`.
+    pub censored_times: Option<CensoredTimes>,
+    /// Whether to allow for few known strata, and for few clusters.
     pub inference: Inference,
     /// The number of bins, or fewer where times are tied. By default it follows the events, and
-    /// a weak prior keeps the strata's hazards from differing by chance. A given number has no prior.
+    /// weak priors keep the strata from differing by chance. A given number has no priors.
     pub bins: Option<usize>,
     /// One row per true stratum, in sorted order, with the probability of recording each stratum.
     /// By default every record is right.
@@ -78,7 +87,7 @@ pub struct Sieve {
     pub observed_model: Option<Terms>,
 }
 
-method!(Sieve, revision = 3);
+method!(Sieve, revision = 4);
 
 impl Estimator for Sieve {
     const SUPPORTS: Supports = Supports {
@@ -113,7 +122,15 @@ impl Estimator for Sieve {
         if !task.model.formula.random.is_empty() && optimum.stop == Stop::Converged {
             return clustered::fit(subjects, mixture, self.inference, task);
         }
-        let step = cox_step(&mixture, &optimum);
+        let mut step = cox_step(&mixture, &optimum);
+        if let Ok(step) = &mut step {
+            let gains = self.gamma_step(&mut mixture, &optimum);
+            add_scaled(
+                &mut step.at[mixture.positions.gammas()][..gains.len()],
+                1.0,
+                &gains,
+            );
+        }
         let (verdict, step) = (step.as_ref().err().cloned().unwrap_or_default(), step.ok());
         let sandwich = Sandwich::of_clusters(subjects, &mixture.posterior, self.inference)?;
         let fitted = StrataFit {
@@ -161,7 +178,26 @@ impl Sieve {
         } else {
             None
         };
-        Mixture::new(subjects, grid, self.confusion.as_deref(), selection)
+        let mut mixture = Mixture::new(subjects, grid, self.confusion.as_deref(), selection)?;
+        mixture.has_degrees = self.inference == Inference::SmallSample && self.is_scant(subjects);
+        Ok(mixture)
+    }
+
+    /// Whether the corrections for few known strata apply.
+    fn is_scant(&self, subjects: &Subjects) -> bool {
+        let odds = subjects.unobserved as f64 / (subjects.len() - subjects.unobserved) as f64;
+        let odds = odds.max(ODDS_OF_CONFUSION * f64::from(self.confusion.is_some()));
+        let known = |code| subjects.recorded.iter().filter(|&&k| k == code).count() as f64;
+        let mut codes = 0..subjects.labels.len() as u32;
+        self.smooths(subjects) && codes.any(|code| known(code) < FEW_KNOWN * odds)
+    }
+
+    /// What γ gains after the last step, where few strata are known. Otherwise empty.
+    pub(super) fn gamma_step(&self, mixture: &mut Mixture<'_>, optimum: &Optimum) -> Vec<f64> {
+        match self.is_scant(mixture.fitted().subjects) {
+            true => mixture.gamma_step(optimum),
+            false => Vec::new(),
+        }
     }
 }
 
@@ -198,7 +234,7 @@ pub(super) fn bins(subjects: &Subjects, count: Option<usize>) -> Grid {
     let times = subjects.event_times();
     let per_pair = 2.0 * times.len() as f64 / subjects.labels.len().max(2) as f64;
     let automatic = (BINS_PER_CUBE_ROOT * libm::cbrt(per_pair)).round().max(1.0) as usize;
-    let count = count.unwrap_or(automatic).min(times.len());
+    let (splits, count) = (count.is_none(), count.unwrap_or(automatic).min(times.len()));
     let quantile = |bin: usize| times[(bin * times.len()).div_ceil(count) - 1];
     let mut ends: Vec<f64> = (1..=count).map(quantile).collect();
     // Events at time 0 have no exposure in a bin, so they get a jump of their own.
@@ -206,7 +242,9 @@ pub(super) fn bins(subjects: &Subjects, count: Option<usize>) -> Grid {
         ends.insert(0, 0.0);
     }
     ends.dedup();
-    Grid::bins(subjects, ends)
+    let mut grid = Grid::bins(subjects, ends);
+    grid.splits = splits;
+    grid
 }
 
 /// Checks a confusion matrix, against the strata too if `labels` has any.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    FitError, Frame, Task, Terms, Ties,
+    CensoredTimes, FitError, Frame, Task, Terms, Ties,
     numerics::{lanes, sort::Sorter},
     sample::{Covariates, Grouping, MissingStrata, Sample},
 };
@@ -27,6 +27,8 @@ pub struct Subjects {
     pub event: Vec<f64>,
     /// The runs of subjects who leave at one time.
     pub tied_runs: Vec<Range<usize>>,
+    /// By subject: the chance that its censored time was rounded up. Empty if none was.
+    rounded: Vec<f64>,
     /// By subject: its recorded stratum, or [`Grouping::MISSING`].
     pub recorded: Vec<u32>,
     /// X, in standard units.
@@ -76,6 +78,10 @@ impl Subjects {
         sort_into(&self.order, &sample.time, &mut self.time);
         sort_into(&self.order, &sample.status, &mut self.event);
         sort_into(&self.order, &sample.strata.codes, &mut self.recorded);
+        self.rounded.clear();
+        if model.censored_times == Some(CensoredTimes::Rounded) {
+            sort_into(&self.order, &sample.rounded_shares(), &mut self.rounded);
+        }
         self.tied_runs.clear();
         for (before, _) in (self.time.windows(2).enumerate()).filter(|(_, two)| two[0] == two[1]) {
             match self.tied_runs.last_mut() {
@@ -130,8 +136,9 @@ impl Subjects {
 
     /// Each event that shares its time with others, and the share of that time's hazard that it
     /// outlives on average: (d + 1) / 2d among d events, which is the mean of Efron's shares. An
-    /// event of unknown stratum counts as an equal part in each.
-    pub fn tied_events(&self) -> Vec<(usize, f64)> {
+    /// event of unknown stratum counts as an equal part in each. A subject whose censored time was
+    /// rounded up to theirs outlives half.
+    pub fn tied_exits(&self) -> Vec<(usize, f64)> {
         let (mut tied, strata) = (Vec::new(), self.labels.len());
         for run in self.tied_runs.iter().filter(|_| self.ties == Ties::Efron) {
             let events = run.clone().filter(|&i| self.event[i] == 1.0);
@@ -146,6 +153,10 @@ impl Subjects {
                 };
                 (i, (count + 1.0) / (2.0 * count))
             }));
+            if total > 0.0 && !self.rounded.is_empty() {
+                let censored = run.clone().filter(|&i| self.event[i] == 0.0);
+                tied.extend(censored.map(|i| (i, 1.0 - self.rounded[i] / 2.0)));
+            }
         }
         tied
     }

@@ -2,8 +2,8 @@
 
 use super::{logit::totals, subjects::Subjects, weighted::WeightedCox};
 use crate::{
-    Fit, FitError, Model, Supports, Task, Terms, Ties, Worker, non_finite::NonFinite,
-    numerics::limit::Limit, sample::Grouping,
+    Estimate, Fit, FitError, Model, Parameter, Supports, Task, Terms, Ties, Worker,
+    non_finite::NonFinite, numerics::limit::Limit, sample::Grouping,
 };
 
 pub const SUPPORTED_BY_ALL: Supports = Supports {
@@ -11,6 +11,9 @@ pub const SUPPORTED_BY_ALL: Supports = Supports {
     robust_variance: true,
     ..Supports::PLAIN
 };
+
+/// An infinite coefficient moves the log hazard at covariates of 0 by more than this, or not at all.
+const RUNS_AWAY: f64 = 5.0;
 
 /// What the estimators differ in.
 pub trait Estimator: Clone + 'static {
@@ -51,6 +54,7 @@ impl<E: Estimator> Worker for StrataWorker<E> {
         self.subjects.load(task, self.estimator.observed_model())?;
         let mut outcome = self.estimator.estimate(&self.subjects, task);
         let mut non_finite = NonFinite::default();
+        let origin = self.subjects.sample.offset_centre;
         if !outcome.as_ref().is_ok_and(|fit| fit.status.is_usable())
             && let Some(limit) = self.flat_directions()
         {
@@ -59,6 +63,9 @@ impl<E: Estimator> Worker for StrataWorker<E> {
             outcome = self.estimator.estimate(&self.subjects, task);
         }
         let mut fit = outcome?;
+        if (self.subjects.sample.offset_centre - origin).abs() > RUNS_AWAY {
+            drop_cumulative_hazards(&mut fit);
+        }
         non_finite.report(&self.subjects.sample.fixed, &mut fit);
         Ok(fit)
     }
@@ -81,7 +88,22 @@ impl<E: Estimator> StrataWorker<E> {
     }
 }
 
-/// Implements `Method` for an [`Estimator`] that has `stratum_model`, `cumhaz_times` and `ties`.
+fn drop_cumulative_hazards(fit: &mut Fit) {
+    let is_hazard = |estimate: &&mut Estimate| {
+        matches!(
+            Parameter::parse(&estimate.name),
+            Parameter::CumulativeHazard { .. }
+        )
+    };
+    let hazards = fit.estimates.iter_mut().filter(is_hazard);
+    let dropped = hazards.map(|hazard| *hazard = Estimate::point(hazard.name.clone(), f64::NAN));
+    if dropped.count() > 0 {
+        fit.remark("cumhaz is at covariates of 0, where an infinite coefficient leaves it unknown");
+    }
+}
+
+/// Implements `Method` for an [`Estimator`] that has `stratum_model`, `cumhaz_times`, `ties` and
+/// `censored_times`.
 macro_rules! method {
     ($settings:ty, revision = $revision:literal) => {
         impl $crate::Method for $settings {
@@ -100,7 +122,8 @@ macro_rules! method {
             ) -> Result<$crate::Model, String> {
                 use $crate::methods::missing_strata::model::{refuse_stratum_in, resolve};
                 let (terms, times) = (self.stratum_model.as_ref(), self.cumhaz_times.as_deref());
-                let model = resolve(formula, design, terms, times, Self::SUPPORTS)?;
+                let mut model = resolve(formula, design, terms, times, Self::SUPPORTS)?;
+                model.censored_times = self.censored_times;
                 refuse_stratum_in("observed_model", self.observed_model(), &model.formula)?;
                 self.check(&model).map(|()| model)
             }

@@ -93,17 +93,22 @@ impl<'a> Sums<'a> {
         }
     }
 
-    /// Adds one block. In the information each subject counts by its `weights`, if there are any.
-    pub fn add(&mut self, terms: &BlockTerms, grid: &Grid, rows: &Range<usize>, weights: &[f64]) {
+    /// Adds one block to the gradient alone.
+    pub fn add_scores(&mut self, terms: &BlockTerms, grid: &Grid, rows: &Range<usize>) {
         let (by_stratum, shared) = self.slopes.split_at_mut(self.positions.strata);
         for (slope, cumulative) in by_stratum.iter_mut().zip(&terms.cumulative) {
             update(slope, |i, _| -cumulative[i]);
         }
         update(&mut shared[0], |i, _| -terms.risk[i]);
         update(&mut shared[1], |i, _| -terms.risk[i] * terms.exposure[i]);
+        (0..self.channels.len()).for_each(|c| self.add_score(c, terms, grid, rows));
+    }
+
+    /// Adds one block. In the information each subject counts by its `weights`, if there are any.
+    pub fn add(&mut self, terms: &BlockTerms, grid: &Grid, rows: &Range<usize>, weights: &[f64]) {
+        self.add_scores(terms, grid, rows);
         let mut weight = ZEROS;
         for c in 0..self.channels.len() {
-            self.add_score(c, terms, grid, rows);
             for d in 0..=c {
                 self.pair(c, d, terms, &mut weight);
                 let own = weights.get(rows.clone()).unwrap_or_default();
@@ -149,7 +154,8 @@ impl<'a> Sums<'a> {
             Channel::Risk => update(&mut score, |i, sum| sum + terms.event[i]),
             Channel::Membership(k) => {
                 let prior = &terms.prior.probabilities[k];
-                update(&mut score, |i, sum| sum - prior[i]);
+                let (imagined, count) = (terms.imagined, terms.count());
+                update(&mut score, |i, sum| sum + imagined - count * prior[i]);
             }
             _ => {}
         }
@@ -240,7 +246,8 @@ impl<'a> Sums<'a> {
         if let (Channel::Membership(k), Channel::Membership(l)) = (c, d) {
             let prior = &terms.prior.probabilities;
             let (left, right, same) = (&prior[k], &prior[l], f64::from(k == l));
-            update(weight, |i, sum| sum + left[i] * (same - right[i]));
+            let count = terms.count();
+            update(weight, |i, sum| sum + count * left[i] * (same - right[i]));
         }
     }
 

@@ -23,6 +23,8 @@ pub struct BlockTerms {
     pub risk: Strip,
     /// π.
     pub prior: Softmax,
+    /// What the prior on γ adds to each subject's count in every stratum.
+    pub imagined: f64,
     /// r Σₖ Qₖ Λₖ(T).
     pub expected: Strip,
     /// Each subject's log-likelihood.
@@ -48,6 +50,7 @@ impl BlockTerms {
             exposure: ZEROS,
             risk: ZEROS,
             prior: Softmax::new(strata),
+            imagined: 0.0,
             expected: ZEROS,
             logliks: ZEROS,
             cumulative: vec![ZEROS; strata],
@@ -133,7 +136,29 @@ impl BlockTerms {
         update(&mut self.logliks, |i, _| {
             total[i] + (largest[i] - prior.largest[i]) + event[i] * log_risks[i]
         });
+        self.imagined = 0.0;
+        if inputs.smoothing.is_some() {
+            self.add_imagined(subjects.len(), rows.len());
+        }
         lanes::sum(&self.logliks)
+    }
+
+    /// The prior (11) on γ: half a subject in each stratum for each term, spread over all `subjects`.
+    fn add_imagined(&mut self, subjects: usize, rows: usize) {
+        self.imagined = self.membership.len() as f64 / (2 * subjects) as f64;
+        let (prior, mut logs) = (&self.prior, self.prior.total);
+        lanes::ln_in_place(&mut logs);
+        let strata = prior.predictors.len() as f64;
+        update(&mut logs, |i, log| -strata * (log + prior.largest[i]));
+        for predictor in &prior.predictors[1..] {
+            update(&mut logs, |i, sum| sum + predictor[i]);
+        }
+        lanes::add_scaled(&mut self.logliks[..rows], self.imagined, &logs[..rows]);
+    }
+
+    /// How many subjects each counts for in the stratum model, the imagined included.
+    pub fn count(&self) -> f64 {
+        1.0 + self.imagined * self.posterior.len() as f64
     }
 
     /// Adds the log probability of being observed, or not, to the log evidence.

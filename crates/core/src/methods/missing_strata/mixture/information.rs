@@ -282,6 +282,14 @@ impl Factor {
         }
     }
 
+    /// Of their information with the coefficients known; NaN unless that is positive definite.
+    pub fn log_determinant_of_cells(&self) -> f64 {
+        let pivots = self.pivots.get(..self.positions.cells().len());
+        pivots.map_or(f64::NAN, |all| {
+            all.iter().map(|pivot| libm::log(pivot.value)).sum()
+        })
+    }
+
     fn row(&self, pivot: &Pivot) -> &[f64] {
         &self.rows[pivot.start..][..pivot.local]
     }

@@ -10,6 +10,7 @@ mod em;
 mod information;
 mod newton;
 mod outcome;
+mod scant;
 mod shared_frailty;
 mod smoothing;
 #[cfg(test)]
@@ -67,6 +68,8 @@ pub struct Mixture<'a> {
     pub loglik: f64,
     /// EM and Newton steps taken.
     pub iterations: u32,
+    /// Whether a spread allows for the noise of the information.
+    pub has_degrees: bool,
     /// By stratum, then by subject: Q at the last parameters evaluated.
     pub posterior: Columns,
     /// By subject: its expected number of events there, r Σₖ Qₖ Λₖ(T).
@@ -133,6 +136,7 @@ impl<'a> Mixture<'a> {
             at: vec![0.0; positions.parameters()],
             loglik: f64::NEG_INFINITY,
             iterations: 0,
+            has_degrees: false,
             posterior: all(&ratio),
             expected: vec![0.0; subjects.len()],
             certain_events,

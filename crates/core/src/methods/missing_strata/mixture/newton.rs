@@ -203,6 +203,17 @@ impl Mixture<'_> {
         }
     }
 
+    /// The logarithm of the determinant of the cells' information at `at`, whose cells are the present.
+    pub(super) fn log_determinant_of_cells(&mut self, at: &[f64]) -> f64 {
+        let mut there = Quadratic::default();
+        self.evaluate(at, Depth::Derivatives);
+        self.take_derivatives(&mut there);
+        there
+            .factor
+            .compute(&there.information, &vec![Role::Free; at.len()], |_| 0.0);
+        there.factor.log_determinant_of_cells()
+    }
+
     /// The diagonal of the complete-data information, each cell being given at least one event.
     fn metric(&self, information: &mut Information) -> Vec<f64> {
         let coefficient = |index| information.coefficient_entry(index, index).abs().max(1e-3);

@@ -68,8 +68,15 @@ impl Mixture<'_> {
         let rescaled = step.map(|step| step.rescaled(weights));
         let rescaled = rescaled.as_deref().unwrap_or(weights);
         let by_model = Spread::by_model(optimum.factor.loadings(rescaled));
+        let degrees = match self.has_degrees && step.is_some() {
+            true => self.degrees(optimum, rescaled),
+            false => f64::INFINITY,
+        };
         let Some(sandwich) = sandwich else {
-            return by_model;
+            return Spread {
+                degrees,
+                ..by_model
+            };
         };
         let direction = optimum.factor.solved(rescaled);
         let length = DIFFERENCE / dot(&direction, rescaled).sqrt();
@@ -86,12 +93,10 @@ impl Mixture<'_> {
             .zip(below)
             .map(|(a, b)| (a - b) / (2.0 * length));
         let influence: Vec<f64> = slopes.collect();
-        sandwich.spread(
-            &influence,
-            weights,
-            (self.positions, &self.at),
-            by_model.model_variance,
-        )
+        let fitted = (self.positions, &self.at[..]);
+        let mut spread = sandwich.spread(&influence, weights, fitted, by_model.model_variance);
+        spread.degrees = spread.degrees.min(degrees);
+        spread
     }
 
     pub(super) fn subject_logliks(&self, at: &[f64]) -> Vec<f64> {
@@ -105,16 +110,20 @@ impl Mixture<'_> {
     }
 
     /// Sets the posterior to that at parameters drawn around `centre`, from the normal law of the
-    /// estimates. A cell is drawn on the log scale, where the prior is normal.
+    /// estimates.
     pub fn draw_posterior(&mut self, centre: &[f64], optimum: &Optimum, stream: &mut Stream) {
+        let drawn = self.moved(centre, &optimum.factor.draw(stream));
+        self.evaluate(&drawn, Depth::Posterior);
+    }
+
+    /// `centre` plus `noise`. A cell moves on the log scale, where the prior is normal.
+    pub(super) fn moved(&self, centre: &[f64], noise: &[f64]) -> Vec<f64> {
         let first_cell = self.positions.cells().start;
         let drawn =
-            |(index, (&at, noise)): (usize, (&f64, f64))| match index < first_cell || at == 0.0 {
+            |(index, (&at, noise)): (usize, (&f64, &f64))| match index < first_cell || at == 0.0 {
                 true => at + noise,
                 false => at * libm::exp(noise / at),
             };
-        let noisy = centre.iter().zip(optimum.factor.draw(stream));
-        let drawn: Vec<f64> = noisy.enumerate().map(drawn).collect();
-        self.evaluate(&drawn, Depth::Posterior);
+        centre.iter().zip(noise).enumerate().map(drawn).collect()
     }
 }

@@ -277,6 +277,7 @@ fn under_the_prior_the_maximum_and_its_variances_are_those_of_the_formula() {
     let optimum = sieve::climb(&mut mixture, true, &mut |_| {});
     let (top, cells) = (Vector::from(mixture.at.clone()), mixture.positions.cells());
     let precision = mixture.smoothing().unwrap().precision.clone();
+    let positions = mixture.positions;
     // In the logarithms of the cells.
     let mut posterior = |step: Vector| {
         for (k, at) in mixture.at.iter_mut().enumerate() {
@@ -286,7 +287,12 @@ fn under_the_prior_the_maximum_and_its_variances_are_those_of_the_formula() {
             };
         }
         let logs = Vector::from_column_slice(&mixture.at[cells.clone()]).map(log);
-        plain_loglik(&mixture) - logs.dot(&(&precision * &logs)) / 2.0
+        // With two terms, one imagined subject in each stratum.
+        let imagined = subjects.membership[1].iter().map(|w| {
+            let odds = |k| dot(&mixture.at[positions.gamma(k)], &[1.0, *w]);
+            (odds(1) + odds(2) - 3.0 * log(1.0 + exp(odds(1)) + exp(odds(2)))) / 140.0
+        });
+        plain_loglik(&mixture) + imagined.sum::<f64>() - logs.dot(&(&precision * &logs)) / 2.0
     };
     // Along a column of the covariance, the log-likelihood is a parabola with that variance.
     for index in [0, 3, cells.start, cells.end - 1] {
@@ -299,6 +305,34 @@ fn under_the_prior_the_maximum_and_its_variances_are_those_of_the_formula() {
         assert!((above - below).abs() < 1e-6, "{index}");
         assert_relative_eq!(2.0 * middle - above - below, 1e-4, max_relative = 0.005);
     }
+
+    // Laplace's method, with the cells' curvature by differences of the formula.
+    let odds = |k, w| exp(dot(&top.as_slice()[positions.gamma(k)], &[1.0, w]));
+    let chance = |w| odds(2, w) / (1.0 + odds(1, w) + odds(2, w));
+    let weights = Vec::from_iter(
+        subjects.membership[1]
+            .iter()
+            .map(|&w| chance(w) * (1.0 - chance(w))),
+    );
+    let centre = dot(&weights, &subjects.membership[1]) / weights.iter().sum::<f64>();
+    let mut half_log_determinant = |slope: usize, by: f64| {
+        let curvature = Matrix::from_fn(cells.len(), cells.len(), |a, b| {
+            let corners =
+                [[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]].map(|[up, across]| {
+                    let mut step = Vector::zeros(top.len());
+                    (step[slope - 1], step[slope]) = (-by * centre, by);
+                    step[cells.start + a] += 0.002 * up;
+                    step[cells.start + b] += 0.002 * across;
+                    -up * across * posterior(step)
+                });
+            corners.iter().sum::<f64>()
+        });
+        log(curvature.determinant()) / 2.0
+    };
+    let slope = positions.gamma(2).start + 1;
+    let expected = (half_log_determinant(slope, -0.01) - half_log_determinant(slope, 0.01)) / 0.02;
+    mixture.at = top.as_slice().into();
+    assert_relative_eq!(mixture.pull()[slope], expected, max_relative = 0.01);
 }
 
 #[test]
