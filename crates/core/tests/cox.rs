@@ -25,6 +25,7 @@ fn cox_matches_the_survival_package() {
                 ties,
                 inference: Inference::Wald,
                 weights: None,
+                ..Cox::default()
             },
             formula,
             &reference::data(name),
@@ -319,6 +320,7 @@ fn cox_matches_coxph_with_ties_strata_late_entry_and_clusters_at_once() {
                 ties,
                 inference: Inference::Wald,
                 weights: None,
+                ..Cox::default()
             },
             formula,
             &data,

@@ -97,6 +97,43 @@ fn curves_are_resampled_with_the_arm_that_their_estimand_names() {
     assert!(found[1].lower < 0.75, "{:?}", found[1]);
 }
 
+/// No resample has an event in the arm that has none, so the percentiles leave its error out.
+#[test]
+fn with_few_events_an_interval_is_no_narrower_than_the_methods_own() {
+    let ends = |events: usize, resampling: Option<Resampling>| {
+        let mut data = data(&[[0.0; 40], [1.0; 40]].concat(), 80);
+        data.columns[0].values = (0..80)
+            .map(|row| f64::from(row % 40 + 1) + 0.01 * f64::from(row))
+            .collect();
+        let mut method: Box<dyn Method> = Box::new(KaplanMeier::default());
+        data.columns[1].values = (0..80)
+            .map(|row| f64::from(row < 20 || (40..40 + events).contains(&row)))
+            .collect();
+        if let Some(resampling) = resampling {
+            method = resampling.around(method);
+        }
+        let model = method.model(None, &Model::default()).unwrap();
+        let mut task = Task {
+            estimands: &["survival.x@25".into()],
+            ..Task::new(&data, &model)
+        };
+        let found = method
+            .worker()
+            .unwrap()
+            .fit(&mut task)
+            .unwrap()
+            .estimates
+            .remove(0);
+        [found.lower, found.upper]
+    };
+    for resampling in [Jackknife, Bootstrap { samples: 199 }] {
+        let ([lower, upper], own) = (ends(0, Some(resampling.clone())), ends(0, None));
+        assert!(lower <= own[0] && upper >= own[1]);
+        let (resampled, own) = (ends(20, Some(resampling)), ends(20, None));
+        assert!(resampled[0] != own[0] && resampled[1] != own[1]);
+    }
+}
+
 #[test]
 fn the_error_of_a_mean_of_clusters_is_the_usual_one() {
     let data = data(&[1.0; 20], 4);

@@ -95,6 +95,26 @@ impl Standardisation<'_> {
         [log_risks, variances]
     }
 
+    /// A product limit goes by a row's risk over its stratum's mean risk. This adds what the
+    /// derivatives owe to that mean, from those in each stratum's logarithm of the ratio.
+    fn centre_bends(&self, in_bends: &[f64], gradient: &mut [f64]) {
+        if in_bends.iter().all(|&slope| slope == 0.0) {
+            return;
+        }
+        let observed = self.observed();
+        let ([mut risks, _], mut totals) = (self.risks(&observed), vec![0.0; in_bends.len()]);
+        for ((risk, share), &stratum) in risks.iter_mut().zip(self.shares()).zip(observed.strata) {
+            *risk = share * libm::exp(*risk);
+            totals[stratum as usize] += *risk;
+        }
+        for (risk, &stratum) in risks.iter_mut().zip(observed.strata) {
+            *risk *= in_bends[stratum as usize] / totals[stratum as usize].max(f64::MIN_POSITIVE);
+        }
+        for (slope, column) in gradient.iter_mut().zip(observed.fixed) {
+            *slope -= dot(&risks, column);
+        }
+    }
+
     pub(super) fn evaluate(
         &self,
         curves: &dyn FittedCurves,
@@ -135,18 +155,28 @@ impl Standardisation<'_> {
             effects: Matrix::zeros(effects, effects),
             memberships: vec![by_row.clone(); memberships.len()],
         };
+        let mut in_bends = vec![0.0; places.len()];
         let (mut by_arm, mut fall) = ([0.0; 2], 0.0);
         for (stratum, (places, last)) in places.iter().zip(self.last_times()).enumerate() {
             let membership = memberships.get(stratum);
+            let (times, weights) =
+                times::nodes(estimand.summary, estimand.time, curves.shape(stratum));
+            let [a, b] = curves.by_risk(stratum, &times, &weights);
+            // The log risk that stands for a row's own product limit, and its derivative less 1.
+            let bent = |log_risk: f64| match b > 0.0 {
+                true => {
+                    let part = b * libm::exp(log_risk);
+                    (log_risk + libm::log1p(a + part), part / (1.0 + a + part))
+                }
+                false => (log_risk, 0.0),
+            };
             let member = |&(arm, row): &(usize, usize)| Member {
                 share: arms[arm].sign * shares[row] * membership.map_or(1.0, |chance| chance[row]),
-                log_risk: risks[arm][0][row],
+                log_risk: bent(risks[arm][0][row]).0,
                 variance: risks[arm][1][row].max(0.0),
                 ..Member::default()
             };
             let mut members: Vec<Member> = places.iter().map(member).collect();
-            let shape = curves.shape(stratum);
-            let (times, weights) = times::nodes(estimand.summary, estimand.time, shape);
             let hazards = curves.cumulative_hazards(stratum, &times);
             gradient.baseline.push(HazardSlopes {
                 slopes: average(&mut members, law, &hazards, &weights),
@@ -155,7 +185,9 @@ impl Standardisation<'_> {
             for (&(arm, row), member) in places.iter().zip(&members) {
                 by_row[row] += member.value;
                 by_arm[arm] += arms[arm].sign * member.value;
-                slopes[arm][0][row] += member.slope;
+                let further = member.slope * bent(risks[arm][0][row]).1;
+                slopes[arm][0][row] += member.slope + further;
+                in_bends[stratum] += further;
                 slopes[arm][1][row] += member.variance_slope;
                 if membership.is_some() {
                     gradient.memberships[stratum][row] += member.value;
@@ -186,6 +218,7 @@ impl Standardisation<'_> {
                 gradient.effects[(a, b)] += terms.sum::<f64>();
             }
         }
+        self.centre_bends(&in_bends, &mut gradient.coefficients);
         Evaluation {
             by_row,
             by_arm,

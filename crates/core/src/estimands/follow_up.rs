@@ -6,6 +6,8 @@ use crate::{Estimand, numerics::lanes::sum};
 
 /// A bias of so many standard errors takes a coverage of 0.95 to 0.94.
 const HARMLESS: f64 = 0.3;
+/// The mean square of a fall that censoring hid, over its squared mean: that of a waiting time.
+pub const HIDDEN_SQUARE: f64 = 2.0;
 /// No curve has any height left at this multiple of a cumulative hazard.
 const LARGEST_MULTIPLE: f64 = 1e6;
 

@@ -7,14 +7,17 @@ mod average;
 mod evaluation;
 mod follow_up;
 mod frailty;
+mod gaps;
 mod interval;
 mod lattice;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod times;
 mod uncertainty;
 
-pub(crate) use follow_up::{check_follow_up, unseen_fall};
+pub(crate) use follow_up::{HIDDEN_SQUARE, check_follow_up, unseen_fall};
+pub(crate) use gaps::{Gap, Gaps, LifeTable, subject_weight};
 pub(crate) use interval::{Arms, Bounded, Shape, interval, statistic_reaching, unseen_share};
 pub use times::CurveShape;
 pub(crate) use uncertainty::Standardised;
@@ -22,7 +25,7 @@ pub(crate) use uncertainty::Standardised;
 use crate::{numerics::linalg::Matrix, sample::Sample};
 
 /// Raised when the estimands' numbers move in every method, which leaves the fits without any valid.
-pub const ESTIMANDS_REVISION: u32 = 2;
+pub const ESTIMANDS_REVISION: u32 = 3;
 
 /// A fitted baseline, and the uncertainty of the whole fit. Everything is in the sample's units.
 pub trait FittedCurves {
@@ -32,6 +35,17 @@ pub trait FittedCurves {
     /// A stratum's cumulative hazard, where the sample's columns and offset are 0, at `times`,
     /// which never decrease.
     fn cumulative_hazards(&self, stratum: usize, times: &[f64]) -> Vec<f64>;
+
+    /// For a summary with these nodes, a row with risk r has its cumulative hazard multiplied by
+    /// 1 + a + b r. This gives a and b.
+    fn by_risk(&self, _stratum: usize, _times: &[f64], _weights: &[f64]) -> [f64; 2] {
+        [0.0; 2]
+    }
+
+    /// Whether its jumps already allow for censoring times that were rounded up.
+    fn allows_for_rounded_censoring(&self) -> bool {
+        false
+    }
 
     /// The variance of a function of the estimates, and its degrees of freedom, which are infinite
     /// for a normal interval. An infinite variance says that the data leave the function open.

@@ -180,7 +180,7 @@ fn a_contrast_sets_the_column_for_everyone() {
         memberships: &[],
     };
     let mut fit = Fit::default();
-    fitted.add_estimates(&mut curves, &task, &mut fit);
+    fitted.add_plain_estimates(&mut curves, &task, &mut fit);
     let [control, treated] = [-0.3, 0.3].map(|log_risk| exp(-0.5 * exp(log_risk)));
     let [contrast, whole] = &fit.estimates[..] else {
         panic!("{:?}", fit.estimates);
@@ -238,7 +238,7 @@ fn uncertain_fit(estimand: &str, errors: [f64; 2]) -> Fit {
         jumps: Some(vec![1.0]),
     };
     let mut fit = Fit::default();
-    fitted.add_estimates(&mut Uncertain { curves, errors }, &task, &mut fit);
+    fitted.add_plain_estimates(&mut Uncertain { curves, errors }, &task, &mut fit);
     fit
 }
 

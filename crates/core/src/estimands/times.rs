@@ -9,13 +9,29 @@ use crate::CurveSummary;
 const STEP: f64 = 0.125;
 const REACH: i32 = 24;
 
+/// Gauss and Legendre's three nodes in (0, 1), with their weights.
+const GAUSS: [(f64, f64); 3] = [
+    (0.112_701_665_379_258_3, 5.0 / 18.0),
+    (0.5, 8.0 / 18.0),
+    (0.887_298_334_620_741_7, 5.0 / 18.0),
+];
+
 /// How a fitted cumulative hazard moves with time.
 #[derive(Clone, Copy, Debug)]
 pub enum CurveShape<'a> {
     /// It jumps at these increasing times, and is constant between and after them.
     Steps(&'a [f64]),
+    /// It is straight between these increasing times, at which it may also jump.
+    Straight(&'a [f64]),
     /// It is smooth but for kinks at these increasing times.
     Smooth(&'a [f64]),
+}
+
+impl<'a> CurveShape<'a> {
+    pub(super) fn breaks(self) -> &'a [f64] {
+        let (Self::Steps(breaks) | Self::Straight(breaks) | Self::Smooth(breaks)) = self;
+        breaks
+    }
 }
 
 /// Times that never decrease, and their weights.
@@ -23,13 +39,17 @@ pub fn nodes(summary: CurveSummary, horizon: f64, shape: CurveShape<'_>) -> (Vec
     if summary == CurveSummary::Survival {
         return (vec![horizon], vec![1.0]);
     }
-    let (CurveShape::Steps(breaks) | CurveShape::Smooth(breaks)) = shape;
-    let breaks = breaks.iter().copied().take_while(|&time| time < horizon);
+    let breaks = shape
+        .breaks()
+        .iter()
+        .copied()
+        .take_while(|&time| time < horizon);
     let starts = [0.0].into_iter().chain(breaks.clone());
     let pieces = starts.zip(breaks.chain([horizon]));
     let pieces = pieces.filter(|(start, end)| start < end);
     let rule: Vec<(f64, f64)> = match shape {
         CurveShape::Steps(_) => vec![(0.0, 1.0)],
+        CurveShape::Straight(_) => GAUSS.into(),
         CurveShape::Smooth(_) => (-REACH..=REACH).map(tanh_sinh).collect(),
     };
     let scaled = |(start, end): (f64, f64)| {

@@ -2,13 +2,13 @@
 //! `docs/methods/estimands.md`.
 
 use super::{
-    Arms, Bounded, FittedCurves, Shape, Standardisation, check_follow_up, evaluation::Arm,
-    interval, unseen_share,
+    Arms, Bounded, CurveShape, FittedCurves, Shape, Standardisation, check_follow_up,
+    evaluation::Arm, interval, steps::Steps, unseen_share,
 };
 use crate::{
     Estimand, Estimate, Fit, Name, Parameter, Task,
     numerics::lanes::{add_scaled, dot, sum},
-    sample::Sample,
+    sample::Grouping,
 };
 
 /// With a smaller standard error on the log-log scale, a contrast's curvature moves no coverage by
@@ -34,37 +34,68 @@ pub(crate) struct Standardised<'a> {
 impl Standardisation<'_> {
     /// Adds each of the task's estimands that the model can express.
     pub fn add_estimates(&self, curves: &mut dyn FittedCurves, task: &Task<'_>, fit: &mut Fit) {
-        for found in self.estimates(curves, task) {
-            let (name, degrees) = (found.name, found.degrees);
-            let numbers = [found.value, found.variance.sqrt(), degrees];
-            fit.remark(&found.remark);
-            fit.estimates.push(match found.value.is_nan() {
-                true => Estimate::point(name.clone(), f64::NAN),
-                false => interval(task, (name, found.estimand), numbers, found.shape),
-            });
-            if let Some(details) = fit.details.as_mut().filter(|_| degrees.is_finite()) {
-                details.degrees_of_freedom.push((name.clone(), degrees));
-            }
-        }
+        report(self.estimates(curves, task), task, fit);
     }
 
-    /// There are none where rows have start times, since those rows are not a sample of the
-    /// population at time 0.
+    /// The same with the baseline's jumps and the times as they stand, as R has them.
+    pub fn add_plain_estimates(
+        &self,
+        curves: &mut dyn FittedCurves,
+        task: &Task<'_>,
+        fit: &mut Fit,
+    ) {
+        report(self.estimates_unless(None, curves, task), task, fit);
+    }
+
     pub(crate) fn estimates<'t>(
         &self,
         curves: &mut dyn FittedCurves,
         task: &Task<'t>,
     ) -> Vec<Standardised<'t>> {
+        let is_wanted = |name: &Name| matches!(Parameter::parse(name), Parameter::Marginal(_));
+        if task.estimands.iter().any(is_wanted)
+            && self.sample.start.is_empty()
+            && matches!(curves.shape(0), CurveShape::Steps(_))
+        {
+            let mut steps = Steps::new(self, curves, task.model);
+            let refusal = steps.refusal();
+            return self.estimates_unless(refusal, &mut steps, task);
+        }
+        self.estimates_unless(None, curves, task)
+    }
+
+    /// There are none where rows have start times, since those rows are not a sample of the
+    /// population at time 0.
+    fn estimates_unless<'t>(
+        &self,
+        refusal: Option<&str>,
+        curves: &mut dyn FittedCurves,
+        task: &Task<'t>,
+    ) -> Vec<Standardised<'t>> {
         let (sample, mut all) = (self.sample, Vec::new());
+        let mut drawn = Grouping::default();
+        if let Some(centres) = task
+            .model
+            .drawn
+            .as_ref()
+            .filter(|_| !task.estimands.is_empty())
+        {
+            // The fit has read the same column in the same rows.
+            let _ = drawn.load(std::slice::from_ref(centres), task.data, &sample.rows);
+        }
         for name in task.estimands.iter().filter(|_| sample.start.is_empty()) {
             let Parameter::Marginal(estimand) = Parameter::parse(name) else {
                 continue;
             };
             let arms = |contrast| sample.arms(task.model, task.data, contrast);
+            let estimate = |curves, arms: &[Arm<'_>]| match refusal {
+                Some(cause) => Err(cause.into()),
+                None => self.estimate(curves, estimand, arms, &drawn),
+            };
             let outcome = match estimand.contrast.map_or(Ok(None), arms) {
                 Err(cause) => Err(cause.to_string()),
                 Ok(None) if estimand.contrast.is_some() => continue,
-                Ok(None) => self.estimate(curves, estimand, &[self.observed()]),
+                Ok(None) => estimate(curves, &[self.observed()]),
                 Ok(Some(pair)) => {
                     let arms = [(&pair[0], -1.0), (&pair[1], 1.0)].map(|(rows, sign)| Arm {
                         sign,
@@ -73,7 +104,7 @@ impl Standardisation<'_> {
                         offset: &rows.offset,
                         strata: &rows.strata,
                     });
-                    self.estimate(curves, estimand, &arms)
+                    estimate(curves, &arms)
                 }
             };
             let remark = |cause| format!("there is no `{name}`: {cause}");
@@ -99,12 +130,33 @@ impl Standardisation<'_> {
         curves: &mut dyn FittedCurves,
         estimand: Estimand<'_>,
         arms: &[Arm<'_>],
+        drawn: &Grouping,
     ) -> Result<([f64; 3], Shape), String> {
         let mut with_variance = |arms: &[Arm<'_>]| {
             let found = self.evaluate(curves, estimand, arms);
             let (variance, degrees) = curves.variance(&found.gradient);
-            let variance = variance + self.sampling_variance(&found.by_row);
-            (found, variance, degrees)
+            let is_drawn = drawn.len() > 1;
+            let clusters = if is_drawn {
+                drawn
+            } else {
+                &self.sample.clusters
+            };
+            let (sampled, own_degrees) = self.sampling_variance(&found.by_row, clusters);
+            let mut total = variance + sampled;
+            if is_drawn && estimand.contrast.is_none() {
+                // Each centre's own error is already in the spread between them.
+                let given = variance
+                    + self
+                        .sampling_variance(&found.by_row, &self.sample.clusters)
+                        .0;
+                total = if sampled > given { sampled } else { given };
+                return (found, total, degrees.min(own_degrees));
+            }
+            let ratio = total / sampled;
+            match is_drawn || degrees.is_finite() {
+                true => (found, total, degrees.min(own_degrees * ratio * ratio)),
+                false => (found, total, degrees),
+            }
         };
         let (found, variance, degrees) = with_variance(arms);
         let (value, se) = (sum(&found.by_row), variance.sqrt());
@@ -156,20 +208,24 @@ impl Standardisation<'_> {
         followed.filter(is_observed).count()
     }
 
-    /// What the estimand owes to the covariates that happened to be sampled (equation 5).
-    fn sampling_variance(&self, by_row: &[f64]) -> f64 {
-        let Sample {
-            clusters, weights, ..
-        } = self.sample;
-        let mut residuals = by_row.to_vec();
-        add_scaled(&mut residuals, -sum(by_row), &self.shares());
+    /// What the estimand owes to the covariates that happened to be sampled (equation 5), and the
+    /// degrees of freedom of that.
+    fn sampling_variance(&self, by_row: &[f64], clusters: &Grouping) -> (f64, f64) {
+        let weights = &self.sample.weights;
+        let (mut residuals, shares) = (by_row.to_vec(), self.shares());
+        add_scaled(&mut residuals, -sum(by_row), &shares);
         if clusters.len() > 1 {
-            let mut totals = vec![0.0; clusters.len()];
-            for (&cluster, residual) in clusters.codes.iter().zip(&residuals) {
-                totals[cluster as usize] += residual;
+            let mut totals = vec![[0.0; 2]; clusters.len()];
+            for ((&cluster, residual), share) in clusters.codes.iter().zip(&residuals).zip(shares) {
+                totals[cluster as usize][0] += residual;
+                totals[cluster as usize][1] += share;
             }
-            let count = totals.len() as f64;
-            return dot(&totals, &totals) * count / (count - 1.0);
+            // A large cluster pulls the mean towards itself, and counts for several.
+            let squares = totals
+                .iter()
+                .map(|[residual, share]| residual * residual / (1.0 - share));
+            let concentration: f64 = totals.iter().map(|[_, share]| share * share).sum();
+            return (squares.sum(), (1.0 / concentration - 1.0).max(1.0));
         }
         // Whole weights count subjects, as they do for the coefficients.
         if weights.iter().all(|weight| weight.fract() == 0.0) {
@@ -177,6 +233,21 @@ impl Standardisation<'_> {
                 *residual /= weight.sqrt();
             }
         }
-        dot(&residuals, &residuals)
+        (dot(&residuals, &residuals), f64::INFINITY)
+    }
+}
+
+fn report(all: Vec<Standardised<'_>>, task: &Task<'_>, fit: &mut Fit) {
+    for found in all {
+        let (name, degrees) = (found.name, found.degrees);
+        let numbers = [found.value, found.variance.sqrt(), degrees];
+        fit.remark(&found.remark);
+        fit.estimates.push(match found.value.is_nan() {
+            true => Estimate::point(name.clone(), f64::NAN),
+            false => interval(task, (name, found.estimand), numbers, found.shape),
+        });
+        if let Some(details) = fit.details.as_mut().filter(|_| degrees.is_finite()) {
+            details.degrees_of_freedom.push((name.clone(), degrees));
+        }
     }
 }

@@ -37,6 +37,10 @@ impl<V: FnMut(&Gradient, Slopes) -> (f64, f64)> FittedCurves for FittedHazard<'_
             .cumulative_hazards(self.parameters, stratum, times)
     }
 
+    fn allows_for_rounded_censoring(&self) -> bool {
+        true
+    }
+
     fn variance(&mut self, gradient: &Gradient) -> (f64, f64) {
         let mut slopes = Slopes {
             parameters: Vector::zeros(self.parameters.len()),

@@ -28,6 +28,7 @@ pub trait Method: Send + Sync {
         }
         let mut model = self.model(formula, design)?;
         model.censored_times = model.censored_times.or(design.censored_times);
+        model.drawn = model.fixed_clusters(design);
         self.supports().check(&model).map(|()| model)
     }
 

@@ -13,6 +13,9 @@ use crate::{
 };
 pub use supports::Supports;
 
+/// The column of weights that says how often a bootstrap drew each row.
+pub(crate) const COPIES: &str = "(copies)";
+
 /// Why rows of a model with random effects enter after time 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +63,10 @@ pub struct Model {
     pub strata: Vec<String>,
     /// Times at which cumulative hazards are reported (`cumhaz.STRATUM@TIME`).
     pub cumhaz_times: Vec<f64>,
+    /// A grouping with a stratum or a coefficient for each group, whose groups the design draws at
+    /// random. Estimands are then those of the population of groups.
+    #[serde(skip)]
+    pub drawn: Option<Expression>,
     /// Each row's case weight.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weights: Option<Expression>,
@@ -82,6 +89,16 @@ impl From<Formula> for Model {
 }
 
 impl Model {
+    /// The design's clusters, if this model takes them for fixed.
+    pub(crate) fn fixed_clusters(&self, design: &Self) -> Option<Expression> {
+        let (own, clusters) = (&self.formula, &design.formula.random.first()?.cluster);
+        let mut levels = own.strata.iter().chain(own.fixed.variables());
+        let name = clusters.as_column()?;
+        let is_fixed = own.random.is_empty() && own.cluster.is_none();
+        (is_fixed && levels.any(|variable| variable.columns().contains(&name)))
+            .then(|| clusters.clone())
+    }
+
     /// The columns that fitting this model reads.
     pub fn columns(&self) -> Vec<&str> {
         self.expressions().flat_map(Expression::columns).collect()

@@ -2,6 +2,7 @@
 
 mod inference;
 mod permutation;
+mod scarcity;
 mod units;
 mod worker;
 
@@ -10,14 +11,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FitError, Formula, Frame, Method, Model, Name, Supports, Worker};
+use crate::{FitError, Formula, Frame, Method, Model, Name, Supports, Worker, model::COPIES};
 
 /// The most resamples of one data set. More would take days, and move no result.
 const MOST_SAMPLES: usize = 100_000;
 /// The fewest with which a test can reject at 5%.
 const FEWEST_SAMPLES: usize = 19;
-/// The column that says how often a bootstrap drew each row.
-const COPIES: &str = "(copies)";
 
 /// Inference from refitting the method to resampled data: whole clusters, where the formula has any.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -95,6 +94,11 @@ struct Resampled {
 }
 
 impl Resampled {
+    /// What changes to the numbers of resampling itself add to the method's revision.
+    fn own_revision(&self) -> u32 {
+        u32::from(!matches!(self.resampling, Resampling::Permutation { .. }))
+    }
+
     /// `cluster(...)` may name the units for a method that has no use for it.
     fn inner_formula(&self, formula: &Formula) -> Formula {
         let cluster = formula.cluster.clone();
@@ -134,13 +138,12 @@ impl Resampled {
 }
 
 impl Method for Resampled {
-    /// A change to the numbers of resampling itself must add to both of these.
     fn revision(&self) -> u32 {
-        self.method.revision()
+        self.method.revision() + self.own_revision()
     }
 
     fn revision_for(&self, model: &Model) -> u32 {
-        self.method.revision_for(&self.inner_model(model))
+        self.method.revision_for(&self.inner_model(model)) + self.own_revision()
     }
 
     fn supports(&self) -> Supports {

@@ -5,6 +5,7 @@ use rand::RngExt;
 use super::{
     COPIES, MOST_SAMPLES, Resampled, Resampling, inference,
     permutation::Allocation,
+    scarcity::{Events, widen},
     units::{Labels, Units},
 };
 use crate::{
@@ -12,6 +13,7 @@ use crate::{
     Worker,
     formula::Expression,
     numerics::{linalg::Matrix, stream::Stream},
+    verdict::quoted,
 };
 
 pub(super) struct Resampler {
@@ -298,6 +300,8 @@ fn spread(
     } else {
         inference::jackknife
     };
+    // A method of the user's own may read the data otherwise.
+    let (events, mut widened) = (Events::new(task).ok(), Vec::new());
     for ((place, own), values) in refits.targets.iter().zip(&refits.values) {
         // With no event by an estimand's time, no resample has one, and only the method can say more.
         if own.se == 0.0 {
@@ -306,6 +310,10 @@ fn spread(
         let mut found = Estimate::point(own.name.clone(), own.estimate);
         if are_enough(values) {
             found = infer(task, own, values, count as f64);
+            if own.lower < own.upper && events.as_ref().is_some_and(|at| at.are_scarce(&own.name)) {
+                widen(&mut found, own);
+                widened.push(own.name.to_string());
+            }
         }
         if !is_free_at_zero(&own.name) {
             found.p_value = own.p_value;
@@ -334,11 +342,18 @@ fn spread(
             .map(|at| (at.name.clone(), (count - 1) as f64));
         details.degrees_of_freedom = degrees.collect();
     }
-    Ok(match samples {
+    let source = match samples {
         Some(samples) => format!(
             "Errors, intervals and tests are from {samples} bootstrap samples of the {count} {noun}s."
         ),
         None => format!("Errors, intervals and tests are from a jackknife of the {count} {noun}s."),
+    };
+    Ok(match widened.is_empty() {
+        true => source,
+        false => format!(
+            "{source} With few events, they are no bolder than the method's own for {}.",
+            quoted(&widened)
+        ),
     })
 }
 

@@ -10,7 +10,7 @@ impl Sample {
     ///
     /// That is 0 for an event, and for a row that the next one continues. Those who were followed the
     /// longest may have met the end of the study, so only as many of them are taken to have left
-    /// early as left in the step before.
+    /// early as left in the step before, less the share that had an event in the last.
     pub(crate) fn rounded_shares(&self) -> Vec<f64> {
         let (mut lengths, mut entry) = (vec![0.0; self.len()], None);
         let cluster = |row: usize| self.clusters.codes.get(row);
@@ -18,22 +18,24 @@ impl Sample {
             let since = *entry.get_or_insert(self.start.get(row).copied().unwrap_or(0.0));
             if self.start.get(row + 1) != Some(&self.time[row]) || cluster(row + 1) != cluster(row)
             {
-                (*length, entry) = ((self.time[row] - since) * (1.0 - self.status[row]), None);
+                (*length, entry) = (self.time[row] - since, None);
             }
         }
+        let weight = |row| self.weights.get(row).copied().unwrap_or(1.0);
+        let is_censored = |row: usize| self.status[row] == 0.0 && lengths[row] > 0.0;
         // The longest that are below `limit`: where they begin, and how many they are.
         let longest = |limit: f64| {
-            let rows = || (0..self.len()).filter(|&row| 0.0 < lengths[row] && lengths[row] < limit);
+            let rows = || (0..self.len()).filter(|&row| is_censored(row) && lengths[row] < limit);
             let least = rows().map(|row| lengths[row]).fold(0.0, f64::max) * (1.0 - SLACK);
-            let weight = |row| self.weights.get(row).copied().unwrap_or(1.0);
             let alike = rows().filter(|&row| lengths[row] >= least);
             (least, alike.map(weight).sum::<f64>())
         };
-        let (end, at_end) = longest(f64::INFINITY);
-        let early = (longest(end).1 / at_end).min(1.0);
+        let end = longest(f64::INFINITY).0;
+        let followed = (0..self.len()).filter(|&row| lengths[row] >= end);
+        let early = (longest(end).1 / followed.map(weight).sum::<f64>()).min(1.0);
         let share =
-            |&length: &f64| f64::from(length > 0.0) * if length < end { 1.0 } else { early };
-        lengths.iter().map(share).collect()
+            |row| f64::from(is_censored(row)) * if lengths[row] < end { 1.0 } else { early };
+        (0..self.len()).map(share).collect()
     }
 }
 
@@ -57,9 +59,6 @@ mod tests {
         sample
             .load(&formula.into(), &data, MissingStrata::Drop, &[])
             .unwrap();
-        assert_eq!(
-            sample.rounded_shares(),
-            [0.0, 1.0, 0.0, 0.25, 0.25, 0.25, 0.25]
-        );
+        assert_eq!(sample.rounded_shares(), [0.0, 1.0, 0.0, 0.2, 0.2, 0.2, 0.2]);
     }
 }

@@ -387,7 +387,7 @@ fn an_estimand_has_the_standard_error_of_the_delta_method_over_every_jump() {
         let model = method
             .checked_model(Some(&formula), &Default::default())
             .unwrap();
-        let estimands = ["survival@2.2".into()];
+        let estimands = ["survival@2".into()];
         let mut task = Task {
             details: true,
             estimands: &estimands,
@@ -414,7 +414,7 @@ fn an_estimand_has_the_standard_error_of_the_delta_method_over_every_jump() {
             (by_cluster(&moved).mean() - means.mean()) / 1e-6
         });
         let se = ((covariance * &gradient).dot(&gradient) + means.variance() / 79.0).sqrt();
-        let found = fit.estimate("survival@2.2").unwrap();
+        let found = fit.estimate("survival@2").unwrap();
         approx::assert_relative_eq!(found.estimate, means.mean(), max_relative = 1e-5);
         approx::assert_relative_eq!(found.se, se, max_relative = 3e-3);
     }

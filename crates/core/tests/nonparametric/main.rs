@@ -1,5 +1,8 @@
 //! Kaplan–Meier curves and log-rank tests: by hand, by their definitions, and beside R.
 
+mod rounded;
+mod sizes;
+
 use std::{
     io::Write,
     process::{Command, Stdio},
@@ -8,7 +11,7 @@ use std::{
 use approx::assert_relative_eq;
 use serde_json::{Value, json};
 use survmc_core::{
-    Alternative, Column, Estimate, Fit, FitError, Frame, Method, Model, Task,
+    Alternative, Column, Estimate, Fit, FitError, Frame, Inference, Method, Model, Task,
     methods::nonparametric::{KaplanMeier, LogRank},
     numerics::stream::Stream,
 };
@@ -80,6 +83,20 @@ fn logrank(weighting: Value) -> LogRank {
     serde_json::from_value(json!({ "weighting": weighting })).unwrap()
 }
 
+fn classical(weighting: Value) -> LogRank {
+    LogRank {
+        inference: Inference::Wald,
+        ..logrank(weighting)
+    }
+}
+
+fn as_recorded() -> KaplanMeier {
+    KaplanMeier {
+        inference: Inference::Wald,
+        ..KaplanMeier::default()
+    }
+}
+
 fn harrington(rho: f64, gamma: f64) -> Value {
     json!({ "kind": "fleming-harrington", "rho": rho, "gamma": gamma })
 }
@@ -87,7 +104,7 @@ fn harrington(rho: f64, gamma: f64) -> Value {
 fn weighted_by(column: &str) -> KaplanMeier {
     KaplanMeier {
         weights: column.parse().ok(),
-        ..KaplanMeier::default()
+        ..as_recorded()
     }
 }
 
@@ -102,7 +119,7 @@ fn small() -> Frame {
 #[test]
 fn a_small_trial_by_hand() {
     // Arm a falls to 3/4 at 1 and to 1/2 at 2, and is carried on from 3; arm b to 1/2 at 2, and 0 at 4.
-    let curves = fit(&KaplanMeier::default(), "arm", &small(), "rmst.arm@5", None).unwrap();
+    let curves = fit(&as_recorded(), "arm", &small(), "rmst.arm@5", None).unwrap();
     assert_relative_eq!(curves.estimates[0].estimate, 3.0 - 3.25);
     let variance: f64 = 2.25 * 2.25 / 12.0 + 1.5 * 1.5 / 6.0 + 1.0 / 2.0;
     assert_relative_eq!(curves.estimates[0].se, variance.sqrt());
@@ -309,16 +326,15 @@ fn in_r<'a>(data: &Frame, calls: impl Iterator<Item = &'a str>) -> Vec<Vec<f64>>
 #[test]
 #[ignore = "needs R with survival"]
 fn tests_and_curves_equal_survdiff_and_survfit() {
-    let (plain, early) = (LogRank::default(), logrank(harrington(1.5, 0.0)));
+    let (plain, early) = (
+        classical(harrington(0.0, 0.0)),
+        classical(harrington(1.5, 0.0)),
+    );
     let (late, modest) = (
-        logrank(harrington(0.5, 1.0)),
-        logrank(json!({ "kind": "modest", "time": 1 })),
+        classical(harrington(0.5, 1.0)),
+        classical(json!({ "kind": "modest", "time": 1 })),
     );
-    let (curves, copies, sampled) = (
-        KaplanMeier::default(),
-        weighted_by("copies"),
-        weighted_by("w"),
-    );
+    let (curves, copies, sampled) = (as_recorded(), weighted_by("copies"), weighted_by("w"));
     let entering = "Surv(entry, time, status) ~ arm";
     #[rustfmt::skip]
     let cases: [(&dyn Method, &str, &str, &str); 17] = [

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use self::sandwich::Sandwich;
 use crate::{
-    EstimateCovariance, Fit, FitError, Formula, Frame, Inference, LikelihoodRatioTest, Method,
-    Model, Name, Status, Supports, Task, Worker,
+    CensoredTimes, EstimateCovariance, Fit, FitError, Formula, Frame, Inference,
+    LikelihoodRatioTest, Method, Model, Name, Status, Supports, Task, Worker,
     formula::Expression,
     non_finite::NonFinite,
     numerics::{distributions::chi_squared_tail, lanes},
@@ -43,10 +43,13 @@ pub struct Cox {
     /// A column of case weights. Unless all are whole numbers, the variance is the sandwich.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weights: Option<Expression>,
-    /// With `cluster(...)`: whether to allow for the clusters being few.
+    /// Whether to allow for few clusters, and in estimands for rounded times and small strata.
     #[serde(skip_serializing_if = "Inference::is_default")]
     #[schemars(extend("default" = "small-sample"))]
     pub inference: Inference,
+    /// For estimands: whether censoring times were rounded up as the events' were. A study's design says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub censored_times: Option<CensoredTimes>,
 }
 
 impl Method for Cox {
@@ -72,6 +75,7 @@ impl Method for Cox {
         };
         Ok(Model {
             weights: self.weights.clone(),
+            censored_times: self.censored_times,
             ..formula.into()
         })
     }
@@ -208,7 +212,7 @@ impl Worker for CoxWorker {
         }
         if solution.status.is_usable() && !task.estimands.is_empty() {
             estimands::add_estimands(
-                task,
+                (task, settings),
                 sample,
                 likelihood,
                 &solution,

@@ -7,7 +7,7 @@ use super::{
     subjects::{Columns, Subjects, product},
 };
 use crate::{
-    Name, Parameter, Task,
+    Name, Parameter, Task, Ties,
     estimands::{
         CurveShape, FittedCurves, FittedFrailty, Gradient, Shape, Standardisation, Standardised,
     },
@@ -273,6 +273,10 @@ impl FittedCurves for Curves<'_, '_> {
     fn cumulative_hazards(&self, stratum: usize, times: &[f64]) -> Vec<f64> {
         let cells = &self.fit.at[self.fit.positions.hazard(stratum)];
         self.fit.grid.cumulative(cells, times)
+    }
+
+    fn allows_for_rounded_censoring(&self) -> bool {
+        self.fit.subjects.ties == Ties::Efron
     }
 
     fn variance(&mut self, gradient: &Gradient) -> (f64, f64) {

@@ -60,6 +60,22 @@ impl Arms {
         Ok(())
     }
 
+    /// When a row of `sets` enters and leaves. Without start times it is at risk at 0 too.
+    pub fn span(&self, row: usize) -> [f64; 2] {
+        let (Sample { start, time, .. }, row) = (&self.sample, self.sets.order[row] as usize);
+        [start.get(row).copied().unwrap_or(-1.0), time[row]]
+    }
+
+    /// The earliest entry.
+    pub fn origin(&self) -> f64 {
+        self.sample
+            .start
+            .iter()
+            .copied()
+            .reduce(f64::min)
+            .unwrap_or(0.0)
+    }
+
     /// Fills `members` with 1 for the rows of `sets` that are in `arm`, and 0 for the others. Arms
     /// come at random, so a test of each row inside a sum would be mispredicted half the time.
     pub fn select(&self, arm: u32, members: &mut Vec<f64>) {

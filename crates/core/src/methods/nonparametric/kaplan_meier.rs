@@ -4,13 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    arms::{Arms, Tally, arm_of, product_limit},
+    arms::{Arms, arm_of},
+    curve::Curve,
     curve_summary::{Summary, bound},
 };
 use crate::{
-    Column, CurveSummary, Estimand, Estimate, Fit, FitError, Formula, Frame, Inference, Method,
-    Model, Name, Parameter, Supports, Task, Terms, Worker,
-    estimands::{Bounded, check_follow_up, unseen_fall},
+    CensoredTimes, Column, Estimate, Fit, FitError, Formula, Frame, Inference, Method, Model, Name,
+    Parameter, Supports, Task, Terms, Worker,
+    estimands::{Gaps, check_follow_up},
     formula::Expression,
     risk_sets::{breslow_jumps, cumulative_hazard_table},
     sample::{Contrast, column},
@@ -43,14 +44,17 @@ pub struct KaplanMeier {
     /// A column of case weights.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weights: Option<Expression>,
-    /// Whether intervals and tests allow for few events and small arms, or are Wald's, as in survRM2.
+    /// Whether to allow for rounded times, few events and small arms, or give the numbers of survRM2.
     #[serde(skip_serializing_if = "Inference::is_default")]
     pub inference: Inference,
+    /// Whether censoring times were rounded up as the events' were. A study's design says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub censored_times: Option<CensoredTimes>,
 }
 
 impl Method for KaplanMeier {
     fn revision(&self) -> u32 {
-        2
+        3
     }
 
     fn supports(&self) -> Supports {
@@ -71,6 +75,7 @@ impl Method for KaplanMeier {
         arm_of(&formula)?;
         Ok(Model {
             weights: self.weights.clone(),
+            censored_times: self.censored_times,
             ..formula.into()
         })
     }
@@ -87,29 +92,22 @@ impl Method for KaplanMeier {
 struct KaplanMeierWorker {
     inference: Inference,
     arms: Arms,
-    /// By row: its case weight; empty if there are none.
-    case_weights: Vec<f64>,
-    /// By row: its weight in the curve at hand, which is 0 in other arms.
-    weights: Vec<f64>,
-    tally: Tally,
-    /// By event time: the curve just after it.
-    survival: Vec<f64>,
-    /// By event time: a(t) / (n(t) − d(t)), how fast the summary falls with the events there.
-    falls: Vec<f64>,
+    curve: Curve,
 }
 
 impl Worker for KaplanMeierWorker {
     fn fit(&mut self, task: &mut Task<'_>) -> Result<Fit, FitError> {
         self.arms.load(task)?;
-        let Arms { sample, sets, .. } = &self.arms;
-        self.case_weights.clear();
-        if !sample.weights.is_empty() {
-            sets.sort(&sample.weights, &mut self.case_weights);
-        }
-        let mut fit = sample.empty_fit(task.details);
+        self.curve.load(&self.arms, task.model, self.inference);
+        let mut fit = self.arms.sample.empty_fit(task.details);
         if let Some(details) = &mut fit.details {
             let curves = self.describe(task, &mut details.notes);
             details.baseline = Some(curves);
+            if self.inference == Inference::SmallSample {
+                details
+                    .notes
+                    .extend(Gaps::note(&self.arms.sample, task.model));
+            }
         }
         let mut is_carried_flat = false;
         for name in task.estimands {
@@ -126,8 +124,10 @@ impl Worker for KaplanMeierWorker {
                 Some(Err(fault)) => return Err(fault),
             };
             let estimate = arms.and_then(|arms| {
-                let parts =
-                    Vec::from_iter(arms.into_iter().map(|arm| self.summarise(arm, estimand)));
+                let parts = Vec::from_iter(
+                    arms.into_iter()
+                        .map(|arm| self.curve.summarise(&self.arms, arm, estimand)),
+                );
                 is_carried_flat |= parts.iter().any(|part| part.unseen_fall.is_some());
                 self.estimate(task, name, &parts)
             });
@@ -154,6 +154,11 @@ impl KaplanMeierWorker {
         name: &Name,
         parts: &[Summary],
     ) -> Result<Estimate, String> {
+        if self.inference == Inference::SmallSample && parts.iter().any(|part| part.is_cut_short) {
+            return Err("the first rows to enter all had events before the others entered, so the \
+                        curve is 0 from then on; start it later, by raising the earliest start times"
+                .into());
+        }
         let total = |of: fn(&Summary) -> f64| parts.iter().map(of).sum::<f64>();
         let se = total(|part| part.variance).sqrt();
         check_follow_up(
@@ -223,123 +228,6 @@ impl KaplanMeierWorker {
         }
     }
 
-    /// Makes the curve of one arm, or of all the rows.
-    fn trace(&mut self, arm: Option<u32>) {
-        let sets = &self.arms.sets;
-        match arm {
-            Some(arm) => self.arms.select(arm, &mut self.weights),
-            None => {
-                self.weights.clear();
-                self.weights.resize(sets.rows(), 1.0);
-            }
-        }
-        for (weight, case_weight) in self.weights.iter_mut().zip(&self.case_weights) {
-            *weight *= case_weight;
-        }
-        self.tally.count(sets, &self.weights);
-        let counts = self.tally.at_risk.iter().zip(&self.tally.events);
-        product_limit(
-            counts.map(|(&at_risk, &events)| (at_risk, events)),
-            &mut self.survival,
-        );
-    }
-
-    /// Equations (2) and (3).
-    fn summarise(&mut self, (arm, sign): (Option<u32>, f64), estimand: Estimand<'_>) -> Summary {
-        self.trace(arm);
-        let (sets, Tally { at_risk, events }) = (&self.arms.sets, &self.tally);
-        let passed = sets.times.partition_point(|&time| time <= estimand.time);
-        let height = self.survival[..passed].last().copied().unwrap_or(1.0);
-        let is_area = estimand.summary == CurveSummary::RestrictedMean;
-        let (mut area, mut until, mut variance) = (0.0, estimand.time, 0.0);
-        self.falls.clear();
-        self.falls.resize(sets.times.len(), 0.0);
-        for t in (0..passed).rev() {
-            area += self.survival[t] * (until - sets.times[t]);
-            until = sets.times[t];
-            // Where no one survives, what follows is 0 whatever the weights.
-            if at_risk[t] > 0.0 && self.survival[t] > 0.0 {
-                let after = if is_area { area } else { height };
-                self.falls[t] = after / (at_risk[t] - events[t]);
-                variance += self.falls[t] * after * events[t] / at_risk[t];
-            }
-        }
-        let last_row = self.weights.iter().rposition(|&weight| weight > 0.0);
-        let last_time = last_row.map_or(0.0, |row| self.arms.sample.time[sets.order[row] as usize]);
-        let is_sampled = self.case_weights.iter().any(|weight| weight.fract() != 0.0);
-        let own = Bounded::new(estimand, if is_area { area + until } else { height });
-        let value = if height == 1.0 { own.top } else { own.value };
-        let own = Bounded { value, ..own };
-        let followed_to = |time: f64| {
-            let (sample, rows) = (&self.arms.sample, sets.order.iter().zip(&self.weights));
-            let has_entered = |row: usize| sample.start.get(row).is_none_or(|&start| start < time);
-            let rows = rows.filter(|(row, _)| {
-                has_entered(**row as usize) && sample.time[**row as usize] >= time
-            });
-            rows.map(|(_, &weight)| {
-                if is_sampled {
-                    f64::from(weight > 0.0)
-                } else {
-                    weight
-                }
-            })
-            .sum::<f64>()
-        };
-        let witnesses = match self.survival.partition_point(|&height| height > 0.0) {
-            _ if height > 0.0 && own.is_inside() => 0.0,
-            _ if height > 0.0 => {
-                followed_to(estimand.time.min(last_time)) * (last_time / estimand.time).min(1.0)
-            }
-            0 => followed_to(sets.times[0]),
-            end => followed_to(sets.times[end]) / self.survival[end - 1],
-        };
-        let fall = || {
-            let (multiples, weights) = unseen_fall(estimand, last_time);
-            // A curve that few subjects took to 0 might as well have stopped half a subject above.
-            let start = if height > 0.0 {
-                height
-            } else {
-                0.5 / witnesses.max(1.0)
-            };
-            let terms = multiples.iter().zip(weights).skip(1);
-            let term = |(&power, weight): (&f64, f64)| weight * (libm::pow(start, power) - height);
-            terms.map(term).sum::<f64>().abs()
-        };
-        Summary {
-            sign,
-            own,
-            variance: if is_sampled {
-                self.jackknife_variance()
-            } else {
-                variance
-            },
-            witnesses,
-            unseen_fall: (own.value > 0.0 && last_time < estimand.time).then(fall),
-        }
-    }
-
-    /// The sum of the squares of each row's influence on the last summary.
-    fn jackknife_variance(&self) -> f64 {
-        let (sets, tally) = (&self.arms.sets, &self.tally);
-        let hazards = breslow_jumps(&tally.events, &tally.at_risk);
-        let mut expected: Vec<f64> = hazards
-            .zip(&self.falls)
-            .map(|(hazard, fall)| hazard * fall)
-            .collect();
-        let mut gains = vec![0.0; sets.rows()];
-        sets.sum_while_at_risk(&mut expected, &mut gains);
-        for (t, fall) in self.falls.iter().enumerate() {
-            gains[sets.event_rows(t)]
-                .iter_mut()
-                .for_each(|gain| *gain -= fall);
-        }
-        let influences = gains
-            .iter()
-            .zip(&self.weights)
-            .map(|(gain, weight)| gain * weight);
-        influences.map(|influence| influence * influence).sum()
-    }
-
     /// Adds a note on each arm, and gives the curves with Nelson and Aalen's cumulative hazards.
     fn describe(&mut self, task: &Task<'_>, notes: &mut Vec<String>) -> Frame {
         let groups = &self.arms.groups;
@@ -349,27 +237,20 @@ impl KaplanMeierWorker {
         );
         let (mut points, mut heights) = (Vec::new(), Vec::new());
         for arm in 0..groups.len() {
-            self.trace(Some(arm as u32));
-            let (sets, tally) = (&self.arms.sets, &self.tally);
-            let (mut cumulative, first) = (0.0, points.len());
+            self.curve.trace(&self.arms, Some(arm as u32));
+            let (sets, tally) = (&self.arms.sets, &self.curve.tally);
+            let mut cumulative = 0.0;
             for (t, jump) in breslow_jumps(&tally.events, &tally.at_risk)
                 .enumerate()
                 .filter(|at| at.1 > 0.0)
             {
                 cumulative += jump;
                 points.push((arm, sets.times[t], cumulative));
-                heights.push(self.survival[t]);
+                heights.push(self.curve.survival[t]);
             }
-            // As in `survfit`, a curve that rests at one half has its median in the middle of the rest.
-            let reaching = |level: f64| {
-                (first..points.len())
-                    .find(|&at| heights[at] <= level)
-                    .map(|at| points[at].1)
-            };
-            let median = reaching(0.5 + 1e-9)
-                .map(|from| from.midpoint(reaching(0.5 - 1e-9).unwrap_or(from)));
+            let median = self.curve.median(sets);
             let events = (0..sets.rows())
-                .filter(|&row| self.weights[row] * sets.event[row] > 0.0)
+                .filter(|&row| self.curve.weights[row] * sets.event[row] > 0.0)
                 .count();
             notes.push(format!(
                 "{}: {}, median survival {}.",

@@ -7,10 +7,11 @@ use super::{
     Weighting, Weightings,
     arms::{Arms, Tally, arm_of, product_limit},
     normal_maximum::exceedance,
+    small_sample::Score,
 };
 use crate::{
-    Alternative, Estimate, Fit, FitError, Formula, Frame, Method, Model, Name, Parameter, Supports,
-    Task, Worker,
+    Alternative, Estimate, Fit, FitError, Formula, Frame, Inference, Method, Model, Name,
+    Parameter, Supports, Task, Worker,
     numerics::{
         distributions::chi_squared_tail,
         lanes,
@@ -42,6 +43,10 @@ use crate::{
 pub struct LogRank {
     /// The weights of the event times: a table, or a list of them for MaxCombo.
     pub weighting: Weightings,
+    /// Whether p-values allow for few events and unequal arms, or are the classical ones of `survdiff`.
+    #[serde(skip_serializing_if = "Inference::is_default")]
+    #[schemars(extend("default" = "small-sample"))]
+    pub inference: Inference,
 }
 
 impl LogRank {
@@ -57,6 +62,10 @@ impl LogRank {
 }
 
 impl Method for LogRank {
+    fn revision(&self) -> u32 {
+        1 + u32::from(self.inference.is_default())
+    }
+
     fn supports(&self) -> Supports {
         Supports {
             start_times: true,
@@ -206,6 +215,23 @@ impl LogRankWorker {
         });
     }
 
+    /// The normal deviate of one weighting's `z`, for the arm that was last compared with the pool.
+    fn deviate(&self, arm: usize, weighting: usize, z: f64) -> f64 {
+        if self.settings.inference == Inference::Wald {
+            return z;
+        }
+        let weights = &self.weights[weighting];
+        let score = Score {
+            sets: &self.arms.sets,
+            own: &self.tallies[arm],
+            pooled: &self.pooled,
+            weights,
+            variances: &self.variance,
+            value: lanes::dot(weights, &self.excess),
+        };
+        score.deviate()
+    }
+
     /// The test of one arm against the first, with no regard to any other.
     fn test_pair(&mut self, other: usize, name: Name, task: &Task<'_>) -> Estimate {
         self.pool([other].into_iter());
@@ -229,23 +255,24 @@ impl LogRankWorker {
             Some(Alternative::Less) => -z,
             Some(Alternative::Greater) => z,
         };
-        let strongest = informative
-            .iter()
-            .map(z)
-            .max_by(|&a, &b| evidence(a).total_cmp(&evidence(b)));
-        let z = strongest.unwrap_or(f64::NAN);
+        let strongest = |of: &dyn Fn(&usize) -> f64| {
+            let all = informative.iter().map(of);
+            all.max_by(|&a, &b| evidence(a).total_cmp(&evidence(b)))
+                .unwrap_or(f64::NAN)
+        };
+        let deviate = strongest(&|k| self.deviate(other, *k, z(k)));
         let p_value = match informative.len() {
-            0 | 1 => task.p_value(&name, z, f64::INFINITY),
+            0 | 1 => task.p_value(&name, deviate, f64::INFINITY),
             _ => {
                 let covariance = covariance
                     .select_rows(&informative)
                     .select_columns(&informative);
-                exceedance(&covariance, evidence(z), alternative.is_none())
+                exceedance(&covariance, evidence(deviate), alternative.is_none())
             }
         };
         Estimate {
             p_value,
-            ..Estimate::point(name, z)
+            ..Estimate::point(name, strongest(&z))
         }
     }
 
@@ -259,10 +286,22 @@ impl LogRankWorker {
         }
         self.pool(1..count);
         let (mut scores, mut covariance) = (Vector::zeros(count), Matrix::zeros(count, count));
+        // The arms' squared deviates and statistics, each by the others' share of the events.
+        let mut squares = [0.0; 2];
         for j in 0..count {
             self.compare_with_pool(j);
             let (weights, pooled) = (&self.weights[0], &self.pooled);
             scores[j] = lanes::dot(weights, &self.excess);
+            let terms = weights.iter().zip(&self.variance);
+            let variance: f64 = terms.map(|(w, v)| w * w * v).sum();
+            if variance > 0.0 {
+                let z = scores[j] / variance.sqrt();
+                let expected = lanes::sum(&self.tallies[j].events) - lanes::sum(&self.excess);
+                let rest = 1.0 - expected / lanes::sum(&pooled.events);
+                for (square, z) in squares.iter_mut().zip([self.deviate(j, 0, z), z]) {
+                    *square += rest * z * z;
+                }
+            }
             let shared = |t: usize| {
                 let spread = hypergeometric(pooled.at_risk[t], pooled.events[t]);
                 weights[t] * weights[t] * spread * self.tallies[j].at_risk[t]
@@ -284,6 +323,11 @@ impl LogRankWorker {
             degrees += f64::from(counts);
             Some(if counts { pivot } else { f64::INFINITY })
         });
+        let scale = if squares[1] > 0.0 {
+            squares[0] / squares[1]
+        } else {
+            1.0
+        };
         let whitened = factor.and_then(|factor| factor.l_dirty().solve_lower_triangular(&scores));
         Ok(
             match whitened
@@ -291,7 +335,7 @@ impl LogRankWorker {
                 .map(|scores| scores.norm_squared())
             {
                 Some(statistic) => Estimate {
-                    p_value: chi_squared_tail(statistic, degrees),
+                    p_value: chi_squared_tail(scale * statistic, degrees),
                     ..Estimate::point(name, statistic)
                 },
                 None => Estimate::point(name, f64::NAN),

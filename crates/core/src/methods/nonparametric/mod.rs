@@ -3,10 +3,12 @@
 //! `docs/methods/nonparametric.md` has the numbered equations.
 
 mod arms;
+mod curve;
 mod curve_summary;
 mod kaplan_meier;
 mod logrank;
 mod normal_maximum;
+mod small_sample;
 mod weighting;
 
 pub use kaplan_meier::KaplanMeier;

@@ -30,7 +30,11 @@ fn with_estimand(cox: &Cox, formula: &str, data: &Frame, estimand: &str) -> crat
 #[test]
 fn survival_without_covariates_has_aalens_variance() {
     let data = frame(&[("time", &TIME), ("status", &STATUS)]);
-    let found = with_estimand(&Cox::default(), "1", &data, "survival@6");
+    let cox = Cox {
+        inference: Inference::Wald,
+        ..Cox::default()
+    };
+    let found = with_estimand(&cox, "1", &data, "survival@6");
     let survival = libm::exp(-(1.0 / 5.0 + 1.0 / 4.0 + 1.0 / 2.0));
     assert_abs_diff_eq!(found.estimate, survival, epsilon = 1e-7);
     assert_abs_diff_eq!(
@@ -52,6 +56,7 @@ fn an_estimands_sandwich_sums_its_derivatives_in_the_clusters_weights() {
         weights: Some("copies".into()),
         inference: Inference::Wald,
         ties: Ties::Breslow,
+        ..Cox::default()
     };
     let mut fit = |centre: usize, weight: f64| {
         data.columns[7].values = (0..60)
