@@ -104,7 +104,7 @@ impl Estimator for Ipw {
         });
         readings
             .iter_mut()
-            .for_each(|reading| review_hazard(&fitted, reading));
+            .for_each(|reading| review_hazard(&fitted, self.inference, reading));
 
         let (mut status, mut message) = cox.verdict();
         let hopeless = chances[0]
@@ -134,7 +134,7 @@ impl Estimator for Ipw {
 
 /// A stratum's cumulative hazard is unknown after its last observed subject has left. With few
 /// events, its variance is at least Poisson's.
-fn review_hazard(fitted: &StrataFit<'_>, reading: &mut Reading) {
+fn review_hazard(fitted: &StrataFit<'_>, inference: Inference, reading: &mut Reading) {
     let Parameter::CumulativeHazard {
         stratum: Some(label),
         time,
@@ -165,7 +165,10 @@ fn review_hazard(fitted: &StrataFit<'_>, reading: &mut Reading) {
         .map(|(jump, events)| ratio(jump * jump, events));
     let total: f64 = jumps.iter().sum();
     let poisson = ratio(squares.sum(), total * total);
-    if poisson > 1.0 / FEW_EVENTS && poisson > reading.variance {
+    if inference == Inference::SmallSample
+        && poisson > 1.0 / FEW_EVENTS
+        && poisson > reading.variance
+    {
         reading.variance = poisson;
     }
 }
