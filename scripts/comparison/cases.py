@@ -215,7 +215,10 @@ def unspecified_cases() -> list[Case]:
     gamma = with_gamma_frailty(clusters(37, 63, 0.5))
     nested = clusters(20, 10) | {"subclusters": 10, "var.subcluster.intercept": 0.2}
     crossed: Design = {"kind": '"r"', "file": '"studies.R"', "function": '"crossed"'}
-    sparse = [Pairing("penalised", "coxme", 100, SAME_APPROXIMATION)]
+    sparse = [
+        Pairing("quadrature", "coxme", 10, RELATED_ESTIMATOR),
+        Pairing("penalised", "coxme", 100, SAME_APPROXIMATION),
+    ]
     return [
         case("model (4), 37 × 63", clusters(37, 63) | SLOPE, slopes, 300),
         case("model (4), 100 × 10", clusters(100, 10) | SLOPE, slopes, 500),

@@ -98,8 +98,7 @@ impl Comparisons {
         let ones = vec![1.0; sample.len()];
         let mut risks = sets.sorted(&centred(predictor, &ones, &clusters.codes, clusters.len()));
         lanes::exp_in_place(&mut risks);
-        let mut at_risk = vec![0.0; sets.times.len()];
-        sets.sum_at_risk(|_| 1.0, &mut at_risk);
+        let mut at_risk = sets.sizes();
         let counted = |(&events, &rows): (&u32, &f64)| match strata {
             Some(_) if events > 1 => score_variance(rows, events) * rows / (rows - 1.0),
             _ => f64::from(events),

@@ -190,12 +190,17 @@ impl WorkingModel {
         Self { by_effect, fixed }
     }
 
-    /// With so many of its first fixed parameters taken as known.
-    pub fn without_first(&self, count: usize) -> Self {
-        let without = |sums: &Matrix| sums.clone().remove_columns(self.by_effect.len(), count);
+    /// With the fixed parameters that are `known` taken out.
+    pub fn without(&self, known: &[usize]) -> Self {
+        let columns: Vec<_> = known.iter().map(|k| self.by_effect.len() + k).collect();
+        let without = |sums: &Matrix| sums.clone().remove_columns_at(&columns);
         Self {
             by_effect: self.by_effect.iter().map(without).collect(),
-            fixed: self.fixed.view_range(count.., count..).into_owned(),
+            fixed: self
+                .fixed
+                .clone()
+                .remove_rows_at(known)
+                .remove_columns_at(known),
         }
     }
 

@@ -322,11 +322,7 @@ fn load_on_factors(
         let mut at = 0;
         for batch in batches {
             for factor in factors {
-                let mut sum = lanes::splat(simd, 0.0);
-                for slot in batch.clone().step_by(LANES) {
-                    sum += lanes::load(simd, factor, slot) * lanes::load(simd, slopes, slot);
-                }
-                lanes::store(sum, loadings, at);
+                lanes::store(lanes::dot_by_lane(simd, batch, factor, slopes), loadings, at);
                 at += LANES;
             }
         }

@@ -22,6 +22,8 @@ const SHORT: f64 = 12.5;
 const ONE_STEP: f64 = 1.15;
 /// A step below this share of the last time is no grid's, and would lose the digits of its hazard.
 const LEAST_STEP: f64 = 1e-4;
+/// A gap that takes its whole risk set counts as sparing this share, which keeps its jump finite.
+const LEAST_SPARED: f64 = 0.25;
 /// When rows without start times enter, so that they are at risk of an event at time 0.
 const BEFORE_ZERO: f64 = -1.0;
 /// 2⁶⁴ over the golden ratio, whose multiples scatter evenly.
@@ -39,6 +41,13 @@ fn tied_times(sets: &RiskSets) -> Vec<usize> {
 /// The share of an event's fellows at its time, which is how far it is treated as tied.
 fn tiedness(sets: &RiskSets, time: usize) -> f64 {
     1.0 - 1.0 / f64::from(sets.events[time])
+}
+
+/// The same where a gap can take much of a risk set that has so many `at_risk`: (8).
+fn coarse_tiedness(sets: &RiskSets, time: usize, at_risk: f64) -> f64 {
+    let events = f64::from(sets.events[time]);
+    let spared = (1.0 - events / (at_risk + 1.0)).max(LEAST_SPARED);
+    f64::from(events > 1.0) * (1.0 - spared / events)
 }
 
 /// Where ties are light, the share of its event time's jump that each tied event is spared.
@@ -62,8 +71,7 @@ impl Spared {
 }
 
 fn are_coarse(sets: &RiskSets) -> bool {
-    let mut at_risk = vec![0.0; sets.times.len()];
-    sets.sum_at_risk(|_| 1.0, &mut at_risk);
+    let at_risk = sets.sizes();
     let chances = sets
         .events
         .iter()
@@ -123,8 +131,7 @@ fn grid_step(sets: &RiskSets) -> Option<f64> {
 
 /// By event time: the cumulative hazard of censoring in its gap, from each row's `rounded` share.
 fn censoring_hazards(sets: &RiskSets, sample: &Sample, rounded: &[f64]) -> Vec<f64> {
-    let [mut at_risk, mut censored] = [(); 2].map(|()| vec![0.0; sets.times.len()]);
-    sets.sum_at_risk(|_| 1.0, &mut at_risk);
+    let (at_risk, mut censored) = (sets.sizes(), vec![0.0; sets.times.len()]);
     for (sorted, &row) in sets.order.iter().enumerate() {
         if let Some(time) = own_time(sets, sorted, sample.time[row as usize]) {
             censored[time] += rounded[row as usize];
@@ -164,6 +171,7 @@ pub fn coarse_events(sample: &Sample, model: &Model, ties: Ties) -> Vec<TiedEven
         _ => vec![0.0; sample.len()],
     };
     let censoring = censoring_hazards(&sets, sample, &rounded);
+    let at_risk = sets.sizes();
     let in_gap = |sorted: usize| {
         let [row, entry, exit] =
             [&sets.order, &sets.entry, &sets.exit].map(|of| of[sorted] as usize);
@@ -181,7 +189,9 @@ pub fn coarse_events(sample: &Sample, model: &Model, ties: Ties) -> Vec<TiedEven
         }
         let tiedness = match (sample.status[row] > 0.0, is_parametric) {
             (true, true) => 1.0 + censoring[own?] * PER_CENSORING,
-            (true, false) => tiedness(&sets, own?) + censoring[own?] * PER_CENSORING,
+            (true, false) => {
+                coarse_tiedness(&sets, own?, at_risk[own?]) + censoring[own?] * PER_CENSORING
+            }
             (false, _) => rounded[row] * f64::from(is_parametric || own.is_some()),
         };
         (tiedness > 0.0 && from < end).then_some(TiedEvent {

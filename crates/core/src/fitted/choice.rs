@@ -81,7 +81,7 @@ fn for_complete_rows(formula: &Formula, data: &Frame) -> Choice {
             effect_names(&alone, data).0.len()
         };
         return match formula.random.iter().map(effects).min() {
-            Some(..=MOST_EFFECTS_BY_QUADRATURE) => {
+            Some(..=Quadrature::MOST_EFFECTS) => {
                 choice::<Quadrature>("quadrature", "the formula has several groupings")
             }
             _ => choice::<Penalised>(

@@ -55,6 +55,21 @@ pub fn store<S: Simd>(lanes: Lanes<S>, values: &mut [f64], at: usize) {
     lanes.store_slice(&mut values[at..at + LANES]);
 }
 
+/// Each lane's sum of products over these `places`, which are a whole number of vectors.
+#[inline(always)]
+pub fn dot_by_lane<S: Simd>(
+    simd: S,
+    places: &std::ops::Range<usize>,
+    left: &[f64],
+    right: &[f64],
+) -> Lanes<S> {
+    let mut sum = splat(simd, 0.0);
+    for at in places.clone().step_by(LANES) {
+        sum += load(simd, left, at) * load(simd, right, at);
+    }
+    sum
+}
+
 /// `a * b + c`, rounded once.
 #[inline(always)]
 pub fn fma<S: Simd>(a: Lanes<S>, b: Lanes<S>, c: Lanes<S>) -> Lanes<S> {

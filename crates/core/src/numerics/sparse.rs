@@ -22,7 +22,7 @@ pub struct Sparsity {
 }
 
 /// A factorised matrix.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct SparseFactor {
     /// D, then the entries of L.
     values: Vec<f64>,

@@ -95,6 +95,13 @@ impl RiskSets {
         self.events.iter().fold(0, |most, &events| most | events) > 1
     }
 
+    /// By event time: the number of rows at risk.
+    pub fn sizes(&self) -> Vec<f64> {
+        let mut sizes = vec![0.0; self.times.len()];
+        self.sum_at_risk(|_| 1.0, &mut sizes);
+        sizes
+    }
+
     /// The rows of the events at event time `time`.
     pub fn event_rows(&self, time: usize) -> Range<usize> {
         let first = self.first_event[time] as usize;

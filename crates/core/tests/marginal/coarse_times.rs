@@ -140,7 +140,10 @@ fn assert_both_reach_the_maximum(
             .count()
     };
     let tiedness: Vec<f64> = (1..=YEARS)
-        .map(|year| 1.0 - 1.0 / events(year) as f64)
+        .map(|year| {
+            let at_risk = time.iter().filter(|&&time| time >= year as f64).count();
+            1.0 - 1.0 / events(year) as f64 + 1.0 / (at_risk + 1) as f64
+        })
         .collect();
     let value = |at: &[f64]| {
         loglik(

@@ -59,7 +59,7 @@ fn crossed_intercepts_are_near_the_maximum_of_the_triple_integral() {
         &data,
     );
     let (at, steps) = estimates_and_steps(&fit);
-    assert_is_near_maximum(&fit, &at, &steps, [0.1, 0.1, 0.04], loglik);
+    assert_is_near_maximum(&fit, &at, &steps, [0.05, 0.1, 0.03], loglik);
 }
 
 fn assert_agree(found: &Fit, expected: &Fit, errors: f64, share: f64) {
@@ -90,7 +90,7 @@ fn a_slope_on_a_constant_gives_the_exact_fit_of_nested_intercepts() {
             let formula = format!("x + (1 | cluster) + ({effect} | subcluster)");
             fit("quadrature", &settings, &formula, data)
         });
-        assert_agree(&found, &exact, 0.2, 0.05);
+        assert_agree(&found, &exact, 0.05, 0.02);
         let [exact, found] = [exact, found].map(|fit| fit.details.unwrap());
         assert_relative_eq!(
             found.degrees_of_freedom[0].1,

@@ -54,3 +54,36 @@ fn chains_reach_the_same_fit() {
         }
     }
 }
+
+#[test]
+fn a_factor_or_a_parametric_baseline_for_each_gives_the_same_estimates() {
+    let data = nested::data(20, 4, 8, json!({}));
+    let expected = wald_fit("quadrature", &json!({}), FORMULA, &data);
+    for (kind, settings, formula) in [
+        (
+            "quadrature",
+            json!({}),
+            "x + factor(cluster) + (1 | subcluster)",
+        ),
+        ("quadrature", json!({"baseline": "exponential"}), FORMULA),
+        (
+            "saem",
+            json!({"baseline": "weibull"}),
+            "x + factor(cluster) + (1 | subcluster)",
+        ),
+    ] {
+        let found = wald_fit(kind, &settings, formula, &data);
+        let errors = if kind == "saem" { 0.15 } else { 0.02 };
+        for expected in &expected.estimates {
+            let found = found.estimate(&expected.name).unwrap();
+            assert_abs_diff_eq!(
+                found.estimate,
+                expected.estimate,
+                epsilon = errors * expected.se
+            );
+            assert_relative_eq!(found.se, expected.se, max_relative = 0.03);
+        }
+        assert!(found.estimates.len() > 20 && found.estimates.iter().all(|level| level.se > 0.0));
+        assert_eq!(found.details.unwrap().cluster_effects.unwrap().rows(), 80);
+    }
+}

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     FitError,
-    effects::Pattern,
+    effects::{Pattern, copies},
     numerics::{
         lanes,
         linalg::Matrix,
@@ -273,28 +273,30 @@ impl EffectDesign {
         totals
     }
 
-    /// For each pair of effects: whether they are one; each row's product in ZL, with its cell; and
-    /// the cells' positions.
-    fn products(&self) -> impl Iterator<Item = (bool, impl Iterator<Item = (f64, usize)>, &[u32])> {
-        pairs(self.effects())
-            .zip(&self.positions)
-            .map(|((j, k), positions)| {
-                let cells = &self.cells[pair(self.term_of[j], self.term_of[k])].of_row;
-                let rows = self.scaled[j].iter().zip(&self.scaled[k]).zip(cells);
-                (
-                    j == k,
-                    rows.map(|((a, b), &cell)| (a * b, cell as usize)),
-                    &positions[..],
-                )
-            })
+    /// By row: where a sparse matrix keeps the entry of its unknowns for two effects.
+    fn places(&self, j: usize, k: usize) -> impl Iterator<Item = usize> {
+        let cells = &self.cells[pair(self.term_of[j], self.term_of[k])].of_row;
+        let positions = &self.positions[pair(j, k)];
+        cells.iter().map(|&cell| positions[cell as usize] as usize)
+    }
+
+    /// By row: the product of two columns of ZL, and its place.
+    fn products(&self, j: usize, k: usize) -> impl Iterator<Item = (f64, usize)> {
+        let rows = self.scaled[j].iter().zip(&self.scaled[k]);
+        rows.map(|(a, b)| a * b).zip(self.places(j, k))
     }
 
     /// A = I + (ZL)′ diag(v) ZL, factorised.
     pub fn factorise(&self, values: &[f64]) -> SparseFactor {
+        self.factorise_by(|_, _| values)
+    }
+
+    /// The same, with its own v for each pair of effects. An empty one stands for zeros.
+    pub fn factorise_by<'a>(&self, values: impl Fn(usize, usize) -> &'a [f64]) -> SparseFactor {
         let mut matrix = self.sparsity.zeros();
-        for (_, rows, positions) in self.products() {
-            for ((product, cell), value) in rows.zip(values) {
-                matrix[positions[cell] as usize] += value * product;
+        for (j, k) in pairs(self.effects()) {
+            for ((product, place), value) in self.products(j, k).zip(values(j, k)) {
+                matrix[place] += value * product;
             }
         }
         self.sparsity.factorise_identity_plus(matrix)
@@ -309,13 +311,24 @@ impl EffectDesign {
     /// The diagonal of ZL A (ZL)′, for a sparse matrix A.
     pub fn quadratic_forms(&self, matrix: &[f64]) -> Vec<f64> {
         let mut forms = vec![0.0; self.scaled[0].len()];
-        for (is_diagonal, rows, positions) in self.products() {
-            let copies = if is_diagonal { 1.0 } else { 2.0 };
-            for ((product, cell), form) in rows.zip(&mut forms) {
-                *form += copies * product * matrix[positions[cell] as usize];
+        for (j, k) in pairs(self.effects()) {
+            let copies = copies((j, k));
+            for ((product, place), form) in self.products(j, k).zip(&mut forms) {
+                *form += copies * product * matrix[place];
             }
         }
         forms
+    }
+
+    /// By row: the covariance of ZLu with its own unknown for `effect`, if u has the sparse `covariance`.
+    pub fn covariances(&self, covariance: &[f64], effect: usize) -> Vec<f64> {
+        let mut sums = vec![0.0; self.scaled[0].len()];
+        for (other, column) in self.scaled.iter().enumerate() {
+            for ((sum, z), place) in sums.iter_mut().zip(column).zip(self.places(effect, other)) {
+                *sum += z * covariance[place];
+            }
+        }
+        sums
     }
 
     /// The sum over clusters of L⁻ᵀ `left` `right`′ L⁻¹, made symmetric. Each has an entry for each

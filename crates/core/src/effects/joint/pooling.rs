@@ -39,8 +39,7 @@ pub(crate) struct Turnover {
 
 impl Turnover {
     pub fn new(sets: &RiskSets) -> Self {
-        let mut at_risk = vec![0.0; sets.times.len()];
-        sets.sum_at_risk(|_| 1.0, &mut at_risk);
+        let at_risk = sets.sizes();
         let mut changes = vec![0; sets.times.len() + 1];
         for (&entry, &exit) in sets
             .entry

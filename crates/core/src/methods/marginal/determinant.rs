@@ -4,7 +4,7 @@
 
 use crate::{
     effects::{EffectDesign, Pattern, Precision, Root},
-    numerics::{linalg::Matrix, sparse::SparseFactor},
+    numerics::linalg::Matrix,
 };
 
 /// The least eigenvalue at which Σ is evaluated, which leaves nine digits in Π.
@@ -19,9 +19,8 @@ pub(super) fn root(pattern: &Pattern, sigma: &Matrix) -> Root {
 }
 
 pub(super) struct Determinant {
-    pub factor: SparseFactor,
     /// That of the standard normal effects, as a sparse matrix.
-    pub covariance: Vec<f64>,
+    covariance: Vec<f64>,
     pub precision: Precision,
 }
 
@@ -29,10 +28,8 @@ impl Determinant {
     /// For rows with these `weights`, and effects `basis`·b̃ where `root` is that of b̃.
     pub fn new(design: &mut EffectDesign, basis: &Matrix, root: &Root, weights: &[f64]) -> Self {
         design.rescale(&(basis * &root.matrix));
-        let factor = design.factorise(weights);
-        let covariance = factor.selected_inverse(&design.sparsity);
+        let covariance = design.factorise(weights).selected_inverse(&design.sparsity);
         Self {
-            factor,
             precision: Precision::new(design, root, covariance.clone()),
             covariance,
         }
@@ -70,11 +67,12 @@ impl Determinant {
 pub(super) struct ExpectedInformation(Option<(Pattern, Matrix, Matrix)>);
 
 impl ExpectedInformation {
-    /// From the sum of Π: `at` `sigma`, and by `precision` at another root.
+    /// At `sigma`, from the sum of Π that `precision` gives for a root. The entries of `at` move with Π.
     pub fn at(
         &mut self,
         pattern: &Pattern,
-        (sigma, at): (&Matrix, &Matrix),
+        sigma: &Matrix,
+        at: &Matrix,
         mut precision: impl FnMut(&Root) -> Option<Matrix>,
     ) -> Option<Matrix> {
         if let Some((kept_pattern, kept_at, information)) = &self.0
@@ -89,12 +87,12 @@ impl ExpectedInformation {
             }
         }
         // Eigenvalues that were raised to the least would otherwise swallow part of a step.
-        let floored = root(pattern, sigma).matrix;
-        let floored = &floored * floored.transpose();
+        let own = root(pattern, sigma);
+        let (floored, here) = (&own.matrix * own.matrix.transpose(), precision(&own)?);
         let size = |effect: usize| DIFFERENCE[0] * (sigma[(effect, effect)] + DIFFERENCE[1]);
         let falls = pattern.differences(size, |step| {
             let moved = precision(&root(pattern, &(&floored + pattern.matrix(step))))?;
-            Some(pattern.gradient(&(at - moved)) / 2.0)
+            Some(pattern.gradient(&(&here - moved)) / 2.0)
         });
         let information = falls?.symmetric_part();
         self.0 = Some((pattern.clone(), at.clone(), information.clone()));

@@ -5,7 +5,7 @@ use super::{
     estimands::Uncertain,
     integral::{Integral, Integration},
     likelihood::{Likelihood, Problem},
-    own_baselines::OwnBaseline,
+    own_baselines::{OwnBaseline, OwnTerm},
     profile::Profiler,
     restriction::Working,
     solution::{Position, Solution, small_columns},
@@ -31,6 +31,7 @@ pub(super) struct Report<'a, 't> {
     pub units: &'a Units<'a>,
     pub inference: Inference,
     pub own_baseline: Option<OwnBaseline>,
+    pub own_term: Option<OwnTerm>,
     pub loglik_without_effects: f64,
 }
 
@@ -94,12 +95,12 @@ impl Report<'_, '_> {
         let falls: Vec<_> = covariance.pivots.iter().zip(entries).map(fall).collect();
         let working = (self.inference != Inference::Wald).then(|| Working::new(problem));
         let coefficients = reported.coefficients;
+        let top = (
+            &at[..coefficients],
+            &errors,
+            &covariance.factor(&at[fixed..]),
+        );
         let size_bias = self.own_baseline.and_then(|own| {
-            let top = (
-                &at[..coefficients],
-                &errors,
-                &covariance.factor(&at[fixed..]),
-            );
             let means = self.moments(problem, &solution).means;
             let lanes = problem.layout.lanes_by_code();
             let strata = own
@@ -108,6 +109,10 @@ impl Report<'_, '_> {
             SizeBias::new(sample, strata, top, |code, effect| {
                 means[effect][lanes[code]]
             })
+        });
+        let size_bias = size_bias.or_else(|| {
+            let own = self.own_term.as_ref()?;
+            own.size_bias(sample, top, &self.moments(problem, &solution).means)
         });
         let likelihood_errors = errors.clone();
         if let Some(SizeBias { bias, covariance }) = &size_bias {
@@ -245,9 +250,12 @@ impl Report<'_, '_> {
             Integration::Nodes(nodes) => Integration::Nodes(nodes.max(3)),
             other => other,
         };
+        // That of many levels has its own layout, so the full likelihood gives them.
+        let stratified = problem.partial.take_if(|_| self.own_baseline.is_none());
         let mut likelihood = Likelihood::marginal(problem, covariance, integration, Vec::new());
         likelihood.integral.wants_moments = true;
         likelihood.integrate(problem, &position.parameters, position.log_jumps.clone());
+        problem.partial = problem.partial.take().or(stratified);
         likelihood.integral
     }
 

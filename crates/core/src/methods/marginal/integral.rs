@@ -123,10 +123,7 @@ impl Integral {
         self.within.add_to(values, &mut sums);
         crate::vectorised!(simd => for batch in batches {
             for factor in &self.factors {
-                let mut loading = lanes::splat(simd, 0.0);
-                for slot in batch.clone().step_by(LANES) {
-                    loading += lanes::load(simd, factor, slot) * lanes::load(simd, values, slot);
-                }
+                let loading = lanes::dot_by_lane(simd, batch, factor, values);
                 for slot in batch.clone().step_by(LANES) {
                     let sum = lanes::load(simd, &sums, slot) + loading * lanes::load(simd, factor, slot);
                     lanes::store(sum, &mut sums, slot);

@@ -95,7 +95,15 @@ fn landmarks(effects: usize) -> usize {
 const NEGLIGIBLE_SKEW: f64 = 0.01;
 
 impl Layout {
-    pub fn arrange(&mut self, sample: &Sample) -> Result<(), FitError> {
+    /// Gives a slot to each group, and to the gap of each `tied` event. Returns those of the gaps.
+    pub fn load(&mut self, sample: &Sample, tied: &[TiedEvent]) -> Result<Vec<u32>, FitError> {
+        self.arrange(sample)?;
+        let gaps = self.add_gaps(sample, tied);
+        self.link_groupings(sample, tied, &gaps)?;
+        Ok(gaps)
+    }
+
+    fn arrange(&mut self, sample: &Sample) -> Result<(), FitError> {
         (self.outer_effect, self.groupings) = (None, None);
         self.tiedness.clear();
         let Some(outer) = nested_intercepts(sample) else {
@@ -202,7 +210,7 @@ impl Layout {
     }
 
     /// Gives the gap of each tied event a slot, and returns those. The groups keep the events.
-    pub fn add_gaps(&mut self, sample: &Sample, tied: &[TiedEvent]) -> Vec<u32> {
+    fn add_gaps(&mut self, sample: &Sample, tied: &[TiedEvent]) -> Vec<u32> {
         if tied.is_empty() {
             return Vec::new();
         }
@@ -278,7 +286,7 @@ impl Layout {
     }
 
     /// Fills `groupings`, once the `tied` events' `gaps` have their slots.
-    pub fn link_groupings(
+    fn link_groupings(
         &mut self,
         sample: &Sample,
         tied: &[TiedEvent],

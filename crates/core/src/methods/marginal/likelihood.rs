@@ -53,14 +53,38 @@ pub(super) struct Problem<'a> {
     pub restricted_by: Option<Working>,
     /// If the jumps are integrated out, and not maximised over.
     pub integrated_jumps: Option<IntegratedJumps>,
+    /// If that or `partial` leaves only some of the hazard's parameters to estimate, those.
+    pub kept: Option<Vec<usize>>,
+    /// Whether some of the integral is taken by Laplace's method.
+    pub has_determinant: bool,
     /// Whether the likelihood is conditioned on survival until entry.
     pub is_truncated: bool,
 }
 
-impl Problem<'_> {
-    /// Whether some of the integral is taken by Laplace's method in the working model.
-    pub fn has_determinant(&self) -> bool {
-        self.integrated_jumps.is_some() || self.layout.groupings.is_some()
+impl<'a> Problem<'a> {
+    /// With the full likelihood, for a hazard that has so many `fixed` parameters.
+    pub fn new(
+        layout: &'a Layout,
+        hazard: &'a mut dyn HazardModel,
+        integrator: &'a mut dyn Integrator,
+        law: FrailtyLaw,
+        fixed: usize,
+        stream: Stream,
+    ) -> Self {
+        Self {
+            layout,
+            hazard,
+            law,
+            integrator,
+            fixed,
+            stream,
+            partial: None,
+            restricted_by: None,
+            integrated_jumps: None,
+            kept: None,
+            has_determinant: layout.groupings.is_some(),
+            is_truncated: false,
+        }
     }
 
     /// That of the partial likelihood, if it has taken the place of the full one.
@@ -71,11 +95,12 @@ impl Problem<'_> {
         }
     }
 
-    /// Turns to the partial likelihood that `integrator` integrates. Returns its maximum without the
-    /// effects, from the coefficients `near` it.
+    /// Turns to the partial likelihood that `integrator` integrates, which has the coefficients `kept`.
+    /// Returns its maximum without the effects, from the parameters `near` it.
     pub fn use_partial_likelihood(
         &mut self,
         mut integrator: Box<dyn Integrator>,
+        kept: Vec<usize>,
         covariance: &Covariance,
         near: &[f64],
     ) -> f64 {
@@ -96,7 +121,7 @@ impl Problem<'_> {
             ..Newton::default()
         };
         let top = newton.maximise(&mut objective, near.to_vec());
-        self.partial = Some(integrator);
+        (self.partial, self.kept) = (Some(integrator), Some(kept));
         top.value
     }
 }
@@ -271,7 +296,7 @@ impl<'a> Likelihood<'a> {
             } else {
                 LONGEST_CONCAVE_STEP
             },
-            trusted: f64::from(problem.has_determinant()) * TRUSTED_STEP,
+            trusted: f64::from(problem.has_determinant) * TRUSTED_STEP,
             ..Newton::default()
         };
         let anchor = std::mem::take(&mut self.jumps);
@@ -308,16 +333,28 @@ impl<'a> Likelihood<'a> {
         (value, found)
     }
 
-    /// The information by differences of the gradient, for a rule too coarse for Louis' formula.
-    pub fn difference(&mut self, problem: &mut Problem<'_>, at: &[f64]) -> Matrix {
-        const STEP: f64 = 1e-5;
-        let gradient = self.evaluate(problem, at).1.gradient;
-        let column = |k: usize| {
-            let mut moved = at.to_vec();
-            moved[k] += STEP;
-            (&gradient - self.evaluate(problem, &moved).1.gradient) / STEP
-        };
-        Matrix::from_columns(&(0..at.len()).map(column).collect::<Vec<_>>()).symmetric_part()
+    /// The information, with its columns from the `first` on by differences of the gradient. `step`
+    /// gives their length from a diagonal entry.
+    pub fn difference(
+        &mut self,
+        problem: &mut Problem<'_>,
+        at: &[f64],
+        first: usize,
+        step: impl Fn(f64) -> f64,
+    ) -> Matrix {
+        let here = self.evaluate(problem, at).1;
+        let mut information = here.information.clone();
+        for k in first..at.len() {
+            let (mut moved, step) = (at.to_vec(), step(here.information[(k, k)]));
+            moved[k] += step;
+            let there = self.evaluate(problem, &moved).1;
+            // The difference belongs to the middle of the step.
+            let drift = there.information.column(k) - here.information.column(k);
+            let column = (&here.gradient - there.gradient) / step - drift / 2.0;
+            information.set_column(k, &column);
+            (0..first).for_each(|j| information[(k, j)] = column[j]);
+        }
+        information.symmetric_part()
     }
 }
 

@@ -8,6 +8,8 @@ use super::{
     determinant::{ExpectedInformation, root},
     integral::Integral,
     layout::Layout,
+    likelihood::{Likelihood, Problem},
+    solution::{Position, Solution},
 };
 use crate::{
     FitError, Ties,
@@ -19,6 +21,25 @@ use crate::{
 
 /// Fewer strata cost no more than a few coefficients do, which the small-sample rule allows for.
 pub(super) const MANY_STRATA: usize = 5;
+/// The gradient is differenced over this many standard errors, but at most the second number.
+const DIFFERENCE: [f64; 2] = [0.05, 0.02];
+
+/// The second derivatives of (26) leave out how the risks follow Σ, which in pairs is a third of the
+/// information. This puts differences of the gradient in the place of those of a `solution`.
+pub(super) fn refine_information(
+    problem: &mut Problem<'_>,
+    covariance: &Covariance,
+    solution: &mut Solution,
+) {
+    let Position {
+        parameters,
+        log_jumps,
+    } = &solution.position;
+    let mut likelihood =
+        Likelihood::marginal(problem, covariance, solution.follow_up.0, log_jumps.clone());
+    let step = |information: f64| (DIFFERENCE[0] / information.sqrt()).min(DIFFERENCE[1]);
+    solution.information = likelihood.difference(problem, parameters, problem.fixed, step);
+}
 
 pub(super) struct IntegratedJumps {
     likelihood: PartialLikelihood,
@@ -112,7 +133,7 @@ impl IntegratedJumps {
             .collect();
         let change = Precision::change(design, &root, &rise).total(pattern.effects);
         let mut kept = std::mem::take(&mut self.information);
-        let information = kept.at(pattern, (&sigma, &change), |root| {
+        let information = kept.at(pattern, &sigma, &change, |root| {
             let rise = self.couple(covariance, root, None)?.1;
             Some(Precision::change(&self.design, root, &rise).total(pattern.effects))
         })?;

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     Baseline, FitError, Model,
-    effects::{centred, lies_within},
-    numerics::linalg::cholesky,
+    effects::{SizeBias, centred, lies_within},
+    numerics::linalg::{Matrix, cholesky},
     risk_sets::{FollowUp, RiskSets},
     sample::{Covariates, Grouping, Sample},
 };
@@ -32,7 +32,7 @@ pub(super) enum OwnBaseline {
     Level,
 }
 
-fn is_constant_within(groups: &Grouping, values: &[f64]) -> bool {
+pub(super) fn is_constant_within(groups: &Grouping, values: &[f64]) -> bool {
     let mut firsts = vec![None; groups.len()];
     let is_first =
         |(&code, &value): (&u32, &f64)| *firsts[code as usize].get_or_insert(value) == value;
@@ -46,8 +46,7 @@ fn are_at_risk_together(sample: &Sample, strata: &Grouping) -> bool {
         strata: Some((&strata.codes, strata.len())),
         ..sample.into()
     });
-    let mut at_risk = vec![0.0; sets.times.len()];
-    sets.sum_at_risk(|_| 1.0, &mut at_risk);
+    let at_risk = sets.sizes();
     2 * at_risk.iter().filter(|&&rows| rows > 1.0).count() > at_risk.len()
 }
 
@@ -76,17 +75,63 @@ fn refuse_absorbed(
     )))
 }
 
-/// Of several groupings, the first whose clusters have strata of their own. Refuses an effect that
-/// those would absorb.
-pub(super) fn term_with_own_strata(sample: &Sample) -> Result<Option<usize>, FitError> {
-    let mut first = None;
-    for (term, (clusters, effects)) in sample.random_terms().enumerate() {
-        if has_own_strata(sample, clusters) {
-            refuse_absorbed(clusters, effects, &sample.strata)?;
-            first.get_or_insert(term);
+/// Of several groupings, the first whose clusters have strata of their own.
+pub(super) struct OwnTerm {
+    term: usize,
+    strata: Grouping,
+}
+
+impl OwnTerm {
+    /// Refuses an effect that those strata would absorb.
+    pub fn of(sample: &Sample) -> Result<Option<Self>, FitError> {
+        let mut first = None;
+        let terms = sample.random_terms().enumerate();
+        for (term, (clusters, effects)) in terms.filter(|_| !sample.further_terms.is_empty()) {
+            if has_own_strata(sample, clusters) {
+                refuse_absorbed(clusters, effects, &sample.strata)?;
+                first.get_or_insert(term);
+            }
         }
+        Ok(first.map(|term| Self {
+            term,
+            strata: sample.strata.clone(),
+        }))
     }
-    Ok(first)
+
+    /// As for that grouping alone, with the others' effects at their `means`, which are by effect and
+    /// cluster.
+    pub fn size_bias(
+        &self,
+        sample: &Sample,
+        (beta, errors, root): (&[f64], &Matrix, &Matrix),
+        means: &[Vec<f64>],
+    ) -> Option<SizeBias> {
+        let (mut alone, mut first, mut own) = (sample.clone(), 0, 0);
+        alone.offset.resize(sample.len(), 0.0);
+        for (term, (clusters, effects)) in sample.random_terms().enumerate() {
+            if term == self.term {
+                (alone.clusters, alone.effects, own) = (clusters.clone(), effects.clone(), first);
+            }
+            for (z, means) in effects
+                .columns()
+                .iter()
+                .zip(&means[first..])
+                .filter(|_| term != self.term)
+            {
+                for ((offset, z), &code) in alone.offset.iter_mut().zip(z).zip(&clusters.codes) {
+                    *offset += z * means[code as usize];
+                }
+            }
+            first += effects.len();
+        }
+        let root = root.rows(own, alone.effects.len()).into_owned();
+        SizeBias::new(
+            &alone,
+            Some(&self.strata),
+            (beta, errors, &root),
+            |code, effect| means[own + effect][code],
+        )
+    }
 }
 
 impl OwnBaseline {
@@ -176,59 +221,57 @@ pub(super) struct WithinClusters<'a> {
     pub coefficients: Vec<usize>,
 }
 
-impl WithinClusters<'_> {
-    /// Completes the partial likelihood's `solution` with the parameters that cancel from it, at the
-    /// full likelihood's best for the others. Returns that likelihood's value, if there are any.
-    pub fn fit_levels(
-        &self,
-        problem: &mut Problem<'_>,
-        covariance: &Covariance,
-        solution: &mut Solution,
-    ) -> Option<f64> {
-        let (position, size) = (&mut solution.position, solution.information.nrows());
-        let is_level = |k: &usize| *k < problem.fixed && !self.coefficients.contains(k);
-        let (levels, others): (Vec<usize>, Vec<usize>) = (0..size).partition(is_level);
-        if levels.is_empty() || solution.trouble.is_some() {
-            return None;
-        }
-        let set_aside = (problem.partial.take(), problem.restricted_by.take());
-        let jumps = position.log_jumps.clone();
-        let mut full = Likelihood::marginal(problem, covariance, solution.follow_up.0, jumps);
-        let mut loglik = None;
-        for _ in 0..MOST_STEPS {
-            let (value, found) = full.evaluate(problem, &position.parameters);
-            let rows = found.information.select_rows(&levels);
-            let Some(factor) = cholesky(&rows.select_columns(&levels)) else {
-                break;
-            };
-            let gradient = found.gradient.select_rows(&levels);
-            let step = factor.solve(&gradient);
-            let share = 1.0 / step.amax().max(1.0);
-            levels
-                .iter()
-                .zip(&step)
-                .for_each(|(&k, step)| position.parameters[k] += share * step);
-            if step.dot(&gradient) < CONCAVE_TOLERANCE * CONCAVE_TOLERANCE {
-                // The information under which the others keep the errors of the partial likelihood.
-                let own =
-                    std::mem::replace(&mut solution.information, rows.tr_mul(&factor.solve(&rows)));
-                for (&j, &k) in others
-                    .iter()
-                    .flat_map(|j| others.iter().map(move |k| (j, k)))
-                {
-                    solution.information[(j, k)] += own[(j, k)];
-                }
-                loglik = Some(value);
-                break;
-            }
-        }
-        position.log_jumps = full.jumps.moved(1.0, &position.parameters);
-        (problem.partial, problem.restricted_by) = set_aside;
-        if loglik.is_none() {
-            solution.trouble = Some("the clusters' levels did not settle".into());
-        }
-        loglik
+/// Completes the partial likelihood's `solution` with the parameters that cancel from it, at the
+/// full likelihood's best for the others. Returns that likelihood's value, if there are any.
+pub(super) fn fit_levels(
+    problem: &mut Problem<'_>,
+    covariance: &Covariance,
+    solution: &mut Solution,
+) -> Option<f64> {
+    let (position, size) = (&mut solution.position, solution.information.nrows());
+    let kept = problem.kept.as_ref()?;
+    let is_level = |k: &usize| *k < problem.fixed && !kept.contains(k);
+    let (levels, others): (Vec<usize>, Vec<usize>) = (0..size).partition(is_level);
+    if levels.is_empty() || solution.trouble.is_some() {
+        return None;
     }
+    let set_aside = (problem.partial.take(), problem.restricted_by.take());
+    let jumps = position.log_jumps.clone();
+    let mut full = Likelihood::marginal(problem, covariance, solution.follow_up.0, jumps);
+    let mut loglik = None;
+    for _ in 0..MOST_STEPS {
+        let (value, found) = full.evaluate(problem, &position.parameters);
+        let rows = found.information.select_rows(&levels);
+        let Some(factor) = cholesky(&rows.select_columns(&levels)) else {
+            break;
+        };
+        let gradient = found.gradient.select_rows(&levels);
+        let step = factor.solve(&gradient);
+        let share = 1.0 / step.amax().max(1.0);
+        levels
+            .iter()
+            .zip(&step)
+            .for_each(|(&k, step)| position.parameters[k] += share * step);
+        if step.dot(&gradient) < CONCAVE_TOLERANCE * CONCAVE_TOLERANCE {
+            // The information under which the others keep the errors of the partial likelihood.
+            let own =
+                std::mem::replace(&mut solution.information, rows.tr_mul(&factor.solve(&rows)));
+            for (&j, &k) in others
+                .iter()
+                .flat_map(|j| others.iter().map(move |k| (j, k)))
+            {
+                solution.information[(j, k)] += own[(j, k)];
+            }
+            loglik = Some(value);
+            break;
+        }
+    }
+    position.log_jumps = full.jumps.moved(1.0, &position.parameters);
+    (problem.partial, problem.restricted_by) = set_aside;
+    if loglik.is_none() {
+        solution.trouble = Some("the clusters' levels did not settle".into());
+    }
+    loglik
 }
 
 /// `layout` with each z less its mean in its cluster, weighted by `exposure`.

@@ -18,11 +18,11 @@ use crate::{
     },
 };
 
-/// With more, even five nodes each cost more than a chain.
-const MOST_EFFECTS: usize = 4;
 const MOST_NODES: usize = 100;
 /// Below this, the error of the rule shows in the information.
 const LEAST_NODES_FOR_LOUIS: usize = 5;
+/// The gradient is then differenced over this step.
+const DIFFERENCE: f64 = 1e-5;
 /// The rules to try in turn when `nodes` is not given, as far as this many points allow.
 const LADDER: [usize; 10] = [3, 5, 7, 9, 13, 17, 25, 41, 61, MOST_NODES];
 const MOST_LADDER_POINTS: usize = 7000;
@@ -51,8 +51,8 @@ const UNSETTLED: f64 = 0.2;
 const RESTART_ERRORS: [f64; 3] = [0.1, 0.01, 3.0];
 
 with_shared_settings!(
-    /// The exact maximum of the marginal likelihood, for up to four normal effects per cluster or, in
-    /// closed form, for a shared gamma frailty.
+    /// The exact maximum of the marginal likelihood, for up to four normal effects per cluster or for
+    /// a shared gamma frailty. Further groupings, unless just two nested intercepts, take Laplace's method.
     ///
     /// ```
     /// use survmc_core::{Column, Frame, methods::marginal::Quadrature};
@@ -73,6 +73,9 @@ with_shared_settings!(
 );
 
 impl Quadrature {
+    /// In a cluster. With more, even five nodes each cost more than a chain.
+    pub(crate) const MOST_EFFECTS: usize = 4;
+
     fn rules(&self, problem: &Problem<'_>, effects: usize) -> Result<Vec<usize>, FitError> {
         let (points, most) = (
             |nodes: usize| nodes.pow(effects as u32),
@@ -149,11 +152,12 @@ impl Algorithm for Quadrature {
     }
 
     fn check_effects(effects: usize) -> Result<(), String> {
-        if effects <= MOST_EFFECTS {
+        if effects <= Self::MOST_EFFECTS {
             return Ok(());
         }
         Err(format!(
-            "`quadrature` takes at most {MOST_EFFECTS} random effects per cluster, and the formula has {effects}; use `saem`"
+            "`quadrature` takes at most {} random effects per cluster, and the formula has {effects}; use `saem`",
+            Self::MOST_EFFECTS
         ))
     }
 
@@ -230,8 +234,12 @@ impl Algorithm for Quadrature {
             iterations += maximum.iterations + 1;
         }
         let exact = problem.law == FrailtyLaw::Gamma;
-        if !exact && nodes < LEAST_NODES_FOR_LOUIS && maximum.stop == Stop::Converged {
-            maximum.information = likelihood.difference(problem, &maximum.at);
+        if !exact
+            && nodes < LEAST_NODES_FOR_LOUIS
+            && !problem.has_determinant
+            && maximum.stop == Stop::Converged
+        {
+            maximum.information = likelihood.difference(problem, &maximum.at, 0, |_| DIFFERENCE);
         }
         let trouble = match maximum.stop {
             Stop::Converged

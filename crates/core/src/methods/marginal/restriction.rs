@@ -20,8 +20,8 @@ pub(super) struct Working {
     /// the slots. Either has one effect, an intercept.
     pub model: WorkingModel,
     structure: Structure,
-    /// The first of the fixed parameters that the likelihood has integrated out itself, if any.
-    integrated: Option<usize>,
+    /// The fixed parameters that the likelihood is still to be restricted by, unless that is all.
+    kept: Option<Vec<usize>>,
 }
 
 enum Structure {
@@ -86,9 +86,9 @@ impl Working {
             }),
             _ => Structure::OneGrouping,
         };
-        let has_levels = model.fixed.ncols() > problem.fixed;
+        let kept = problem.kept.clone();
         Self {
-            integrated: (problem.integrated_jumps.is_some() && has_levels).then_some(problem.fixed),
+            kept: kept.filter(|kept| kept.len() < model.fixed.ncols()),
             model,
             structure,
         }
@@ -124,8 +124,8 @@ impl Working {
             }
         };
         let mut found = of(&self.model)?;
-        if let Some(first) = self.integrated {
-            found.leave_out(of(&self.model.without_first(first))?);
+        if let Some(kept) = &self.kept {
+            found.leave_out(of(&self.model.without(kept))?);
         }
         Some(found)
     }
@@ -161,14 +161,14 @@ fn crossed_sensitivity(
         &model.by_effect[0],
     );
     let (weights, root) = (column(by_slot, 0), root(pattern, &sigma));
-    let mut precision = |root: &_| {
-        Determinant::new(design, basis, root, weights)
-            .precision
-            .total(pattern.effects)
+    let precision = |root: &_| {
+        Some(
+            Determinant::new(design, basis, root, weights)
+                .precision
+                .total(pattern.effects),
+        )
     };
-    let at = precision(&root);
-    let information =
-        ExpectedInformation::default().at(pattern, (&sigma, &at), |root| Some(precision(root)))?;
+    let information = ExpectedInformation::default().at(pattern, &sigma, &sigma, precision)?;
     design.rescale(&(basis * &root.matrix));
     let totals: Vec<_> = (1..by_slot.ncols())
         .map(|k| design.totals(column(by_slot, k)))

@@ -1,16 +1,16 @@
 //! The steps of a fit that do not depend on the algorithm.
 
 use super::{
-    coarse_gamma::coarse_gamma,
-    crossed::crossed,
     gamma::Gamma,
-    gaussian::{gaussian, nested, partial},
+    gaussian::{gaussian, partial},
     inference::Report,
     integral::Integrator,
+    laws::{integrator as new_integrator, special_integrator},
     layout::{Layout, inner_term},
     likelihood::{CONCAVE_TOLERANCE, Effects, Likelihood, Problem},
-    many_strata::{IntegratedJumps, MANY_STRATA},
-    own_baselines::{OwnBaseline, centre_effects, term_with_own_strata},
+    many_levels::Stratified,
+    many_strata::{IntegratedJumps, MANY_STRATA, refine_information},
+    own_baselines::{OwnBaseline, OwnTerm, centre_effects, fit_levels},
     restriction::Working,
     settings::Shared,
     solution::{Algorithm, Position, Solution},
@@ -97,10 +97,8 @@ impl<A: Algorithm> FrailtyWorker<A> {
     /// The inner error is a fit that has no finite maximum even without its effects.
     fn fit_sample(&mut self, task: &mut Task<'_>) -> Result<Result<Fit, Fit>, FitError> {
         let sample = &self.sample;
-        self.layout.arrange(sample)?;
         let tied = coarse_events(sample, task.model, self.settings.ties);
-        let gap_slots = self.layout.add_gaps(sample, &tied);
-        self.layout.link_groupings(sample, &tied, &gap_slots)?;
+        let gap_slots = self.layout.load(sample, &tied)?;
         let (layout, mut fit) = (&self.layout, sample.empty_fit(task.details));
         let mut records = Records::new(sample, &layout.slots, &layout.batches);
         let late = truncated_rows(task.model, sample)?;
@@ -116,14 +114,7 @@ impl<A: Algorithm> FrailtyWorker<A> {
         };
         let (parameters, log_jumps) = hazard.start();
         let law = task.model.frailty.unwrap_or(FrailtyLaw::Lognormal);
-        let special = || match law {
-            FrailtyLaw::Gamma => layout.has_gaps().then(coarse_gamma),
-            _ => layout
-                .outer_effect
-                .map(nested)
-                .or_else(|| layout.groupings.as_ref().map(crossed)),
-        };
-        let mut own_integrator = special();
+        let mut own_integrator = special_integrator(law, layout);
         let mut integrator: &mut dyn Integrator = match (&mut own_integrator, law) {
             (Some(special), _) => &mut **special,
             (_, FrailtyLaw::Gamma) => &mut self.gamma,
@@ -133,25 +124,12 @@ impl<A: Algorithm> FrailtyWorker<A> {
         if is_truncated && layout.groupings.is_some() {
             return Err(FitError::Data("survival until entry can select the clusters of one grouping, or of two nested intercepts, and this formula has others; set `late_entry = \"ignorable\"`".into()));
         } else if is_truncated {
-            let until_entry = special().unwrap_or_else(|| match law {
-                FrailtyLaw::Gamma => Box::new(Gamma::new()),
-                _ => gaussian(),
-            });
-            integrator = truncated.insert(Truncated::new(integrator, until_entry));
+            integrator = truncated.insert(Truncated::new(integrator, new_integrator(law, layout)));
         }
         let centred;
-        let mut problem = Problem {
-            layout,
-            integrator,
-            hazard,
-            law,
-            fixed: parameters.len(),
-            stream: Stream::new(task.seed),
-            partial: None,
-            restricted_by: None,
-            integrated_jumps: None,
-            is_truncated,
-        };
+        let stream = Stream::new(task.seed);
+        let mut problem = Problem::new(layout, hazard, integrator, law, parameters.len(), stream);
+        problem.is_truncated = is_truncated;
 
         // Effects cannot stop a coefficient that grows without end, so the fit without them, which
         // gives the start and the smallest model to test against, also finds monotone likelihood.
@@ -168,17 +146,11 @@ impl<A: Algorithm> FrailtyWorker<A> {
             return Ok(Err(fit));
         }
         let exposure = &problem.hazard.exposures()[..layout.len()];
-        let (own, own_term) = match sample.further_terms[..] {
-            [] => (OwnBaseline::of(task.model, sample, layout, exposure)?, None),
-            _ => (None, term_with_own_strata(sample)?),
+        let own = match sample.further_terms[..] {
+            [] => OwnBaseline::of(task.model, sample, layout, exposure)?,
+            _ => None,
         };
         let own = own.filter(|_| !self.algorithm.is_as_printed());
-        let has_many_jumps = task.model.baseline == Baseline::Unspecified
-            && (sample.strata.len() >= MANY_STRATA || own_term.is_some());
-        if has_many_jumps && own.is_none() && !is_truncated && !self.algorithm.is_as_printed() {
-            problem.integrated_jumps =
-                IntegratedJumps::new(sample, layout, self.settings.ties).ok();
-        }
         let units = Units::new(sample, law, problem.fixed, own.is_some());
         if own == Some(OwnBaseline::Level) {
             centred = centre_effects(layout, exposure);
@@ -193,8 +165,37 @@ impl<A: Algorithm> FrailtyWorker<A> {
                 return Err(FitError::Data("when each cluster has its own unspecified baseline, nothing shows its survival before entry; set `late_entry = \"ignorable\"`".into()));
             }
             let integrator = partial(within, layout, self.settings.ties);
-            without.value =
-                problem.use_partial_likelihood(integrator, &units.covariance, &without.at);
+            without.value = problem.use_partial_likelihood(
+                integrator,
+                within.coefficients.clone(),
+                &units.covariance,
+                &without.at,
+            );
+        }
+        let mut own_term = OwnTerm::of(sample)?;
+        let mut integrates_jumps = false;
+        if own.is_none() && !is_truncated && !self.algorithm.is_as_printed() {
+            let (model, ties) = (task.model, self.settings.ties);
+            if let Some(stratified) = Stratified::new(sample, model, law, ties) {
+                own_term = OwnTerm::of(&stratified.sample)?;
+                let kept = stratified.coefficients.clone();
+                without.value = problem.use_partial_likelihood(
+                    Box::new(stratified),
+                    kept,
+                    &units.covariance,
+                    &without.at,
+                );
+            } else if model.baseline == Baseline::Unspecified
+                && (sample.strata.len() >= MANY_STRATA || own_term.is_some())
+            {
+                problem.integrated_jumps = IntegratedJumps::new(sample, layout, ties).ok();
+                problem.kept = problem
+                    .integrated_jumps
+                    .as_ref()
+                    .map(|_| (0..problem.fixed).collect());
+            }
+            integrates_jumps = problem.kept.is_some();
+            problem.has_determinant |= integrates_jumps;
         }
         let start = Position {
             log_jumps: independent.jumps.moved(1.0, &without.at),
@@ -232,13 +233,16 @@ impl<A: Algorithm> FrailtyWorker<A> {
         }
         task.observer = observer;
         let mut solution = solution?;
-        let with_levels = within
-            .and_then(|within| within.fit_levels(&mut problem, &units.covariance, &mut solution));
+        if problem.has_determinant && solution.trouble.is_none() {
+            refine_information(&mut problem, &units.covariance, &mut solution);
+        }
+        let with_levels = fit_levels(&mut problem, &units.covariance, &mut solution);
         let report = Report {
             inference: task.inference(self.settings.inference),
             task,
             units: &units,
             own_baseline: own,
+            own_term: own_term.filter(|_| integrates_jumps),
             loglik_without_effects: without.value,
         };
         let mut fit = report.complete(fit, &mut problem, solution);

@@ -8,11 +8,12 @@ use super::{
     search::{Candidate, Optimum},
 };
 use crate::{
-    Details, Fit, Inference, Name, Parameter, Task,
-    effects::{Correction, Estimates, Parameters, Sensitivity, cluster_effects},
+    Details, Fit, Inference, Name, Parameter, Task, Ties,
+    effects::{Correction, Estimates, Parameters, Sensitivity, cluster_effects, lies_within},
+    exposure::coarse_events,
     numerics::linalg::{Matrix, Vector, inverse_of_factor},
     risk_sets::baseline_table,
-    sample::Sample,
+    sample::{Grouping, Sample},
     verdict::unsettled,
 };
 
@@ -161,16 +162,23 @@ impl Report<'_, '_> {
             sample,
             data,
         ));
-        if sample.events < FEW_EVENTS * design.clusters() {
-            let remedy = if sample.further_terms.is_empty() {
-                "; `quadrature` does not"
-            } else {
-                ""
-            };
-            details.notes.push(format!(
-                "With under {FEW_EVENTS} events a cluster, `penalised` underestimates the variance{remedy}."
-            ));
-        }
+        let strata = &sample.strata;
+        let has_own = |(clusters, _): (&Grouping, _)| {
+            lies_within(&strata.codes, strata.len(), &clusters.codes)
+        };
+        let cause = if sample.events < FEW_EVENTS * design.clusters() {
+            Some(format!("under {FEW_EVENTS} events a cluster"))
+        } else if !coarse_events(sample, self.task.model, Ties::Efron).is_empty() {
+            Some("coarse times".into())
+        } else {
+            sample
+                .random_terms()
+                .any(has_own)
+                .then(|| "a stratum for each cluster".into())
+        };
+        details.notes.extend(cause.map(|cause| {
+            format!("Like coxme, this method is biased with {cause}; `quadrature` is not.")
+        }));
         let covariance = self.cone.matrix(&self.optimum.candidate.parameters);
         let mode = (&covariance, &at.root, &at.spherical[..]);
         details.cluster_effects = Some(cluster_effects(sample, data, |cluster, effect| {

@@ -1,29 +1,30 @@
 //! Any groupings, crossed or nested: (23) to (25) of `docs/methods/marginal.md`.
 //!
 //! The *inner* grouping has the smallest clusters, where Laplace's approximation would be biased, and
-//! is integrated by a rule. What remains is nearly normal in the *outer* groupings' effects, and they
-//! are integrated by Laplace's method.
+//! is integrated by a rule. What remains is nearly normal in the *outer* groupings' effects. This file
+//! finds their mode, and `laplace` integrates around it.
 
 mod conditional;
+mod laplace;
 mod outer;
 
 use std::{ops::Range, sync::Arc};
 
 use self::{
     conditional::{Conditional, product},
-    outer::{Outer, OuterLinks},
+    outer::{Mode, Outer},
 };
 use super::{
     covariance::Covariance,
-    determinant::{Determinant, ExpectedInformation, root},
+    determinant::ExpectedInformation,
     gaps,
     gaussian::gaussian,
     integral::{Integral, Integration, Integrator},
     layout::{Groupings, Layout},
 };
 use crate::{
-    effects::{EffectDesign, Root},
-    numerics::{lanes, linalg::Matrix, newton::halve_step, stream::Stream},
+    effects::{EffectDesign, PrecisionSums},
+    numerics::{lanes, newton::halve_step, stream::Stream},
 };
 
 /// Newton's method needs about two.
@@ -35,15 +36,19 @@ const TRUSTED: f64 = 0.01;
 /// The most that a step moves any η.
 const LONGEST_STEP: f64 = 2.0;
 
-pub(super) struct Crossed {
+struct Crossed {
     integrator: Box<dyn Integrator>,
     groupings: Groupings,
     covariance: Covariance,
     /// Those of L's entries that are the inner grouping's.
     inner_entries: Range<usize>,
+    /// Its z, in the basis of the covariance.
+    inner_design: Vec<Vec<f64>>,
+    /// These two are the working model's.
     information: ExpectedInformation,
-    /// The last mode, from which the next is predicted.
-    last: Option<Arc<OuterLinks>>,
+    precision_sums: Vec<PrecisionSums>,
+    /// From which the next is predicted.
+    last: Option<Arc<Mode>>,
 }
 
 /// Where to integrate.
@@ -61,7 +66,9 @@ pub(super) fn crossed(groupings: &Groupings) -> Box<dyn Integrator> {
         groupings: groupings.clone(),
         covariance: Covariance::default(),
         inner_entries: 0..0,
+        inner_design: Vec::new(),
         information: ExpectedInformation::default(),
+        precision_sums: vec![PrecisionSums::default(); groupings.all.effects()],
         last: None,
     })
 }
@@ -71,16 +78,15 @@ fn share_within(design: &EffectDesign, step: &[f64], reach: f64) -> f64 {
     (reach * design.largest / lanes::largest(&design.times(step))).min(1.0)
 }
 
+/// G of (23).
+fn value(given: &Conditional, spherical: &[f64]) -> f64 {
+    given.integral.loglik - lanes::dot(spherical, spherical) / 2.0
+}
+
 impl Crossed {
-    /// `None` if the integral overflows.
-    fn condition(
-        &mut self,
-        at: At<'_>,
-        design: &EffectDesign,
-        spherical: Vec<f64>,
-    ) -> Option<Conditional> {
-        let (layout, shift) = (at.layout, design.times(&spherical));
-        let mut risks = shift.clone();
+    /// Given ξ; `None` if the integral overflows.
+    fn condition(&mut self, at: At<'_>, shift: Vec<f64>) -> Option<Conditional> {
+        let (layout, mut risks) = (at.layout, shift.clone());
         lanes::exp_in_place(&mut risks);
         let exposure = product(at.exposure, &risks);
         let mut integral = Integral {
@@ -93,21 +99,14 @@ impl Crossed {
                 .integrator
                 .integrate(layout, &exposure, own, &mut integral),
         }
-        if integral.factors.is_empty() {
-            integral.factors.push(vec![0.0; layout.len()]);
-        }
-        integral.loglik +=
-            lanes::dot(&layout.events, &shift) - lanes::dot(&spherical, &spherical) / 2.0;
+        integral.loglik += lanes::dot(&layout.events, &shift);
         let mut given = Conditional {
-            spherical,
             shift,
             exposure: at.exposure.to_vec(),
             batches: layout.batches.clone(),
             integral,
-            rates: Vec::new(),
-            rate_slopes: Vec::new(),
         };
-        given.take_out(&risks, &layout.tiedness);
+        given.take_out(&risks, &self.inner_design);
         given.integral.loglik.is_finite().then_some(given)
     }
 
@@ -124,8 +123,8 @@ impl Crossed {
         lanes::ln_in_place(&mut kept);
         lanes::add_scaled(&mut kept, 1.0, &last.shift);
         let mut slopes = last.residuals(&at.layout.events);
-        lanes::add_scaled(&mut slopes, 1.0, &last.information_times(&kept));
-        let mode = outer.solve(last, outer.totals(&slopes));
+        lanes::add_scaled(&mut slopes, 1.0, &last.exposed(&last.rise(&kept)));
+        let mode = outer.solve(outer.design.totals(&slopes));
         let share = share_within(
             &outer.design,
             &mode,
@@ -134,242 +133,52 @@ impl Crossed {
         mode.iter().map(|value| share * value).collect()
     }
 
-    /// Climbs (23). Also gives the last step, which is too short to need evaluating.
-    fn find_mode(&mut self, at: At<'_>, design: EffectDesign) -> Option<(OuterLinks, Vec<f64>)> {
-        let (last, zeros) = (self.last.take(), vec![0.0; design.unknowns()]);
-        let weights = match &last {
-            Some(last) => last.given.exposed(&last.given.rates),
-            None => at.exposure.iter().map(|exposure| exposure.abs()).collect(),
+    /// Climbs (23), for a `design` that is scaled for Σ.
+    fn find_mode(&mut self, at: At<'_>, mut design: EffectDesign) -> Option<Mode> {
+        let (inner, mut start) = (self.groupings.inner_effects.clone(), None);
+        if let Some(last) = self.last.take() {
+            let outer = Outer::new(design, inner.clone(), &last.given);
+            let spherical = Self::predict(at, &outer, &last.given);
+            design = outer.design;
+            start = self
+                .condition(at, design.times(&spherical))
+                .zip(Some(spherical));
+        }
+        let (mut given, mut spherical) = match start {
+            Some(start) => start,
+            None => (
+                self.condition(at, vec![0.0; at.layout.len()])?,
+                vec![0.0; design.unknowns()],
+            ),
         };
-        let outer = Outer {
-            factor: design.factorise(&weights),
-            inner: self.groupings.inner_effects.clone(),
-            design,
-        };
-        let mut given = last
-            .and_then(|last| {
-                self.condition(at, &outer.design, Self::predict(at, &outer, &last.given))
-            })
-            .or_else(|| self.condition(at, &outer.design, zeros))?;
         for _ in 0..MOST_STEPS {
-            let mut gradient = outer.totals(&given.residuals(&at.layout.events));
-            lanes::add_scaled(&mut gradient, -1.0, &given.spherical);
-            let step = outer.solve(&given, gradient.clone());
-            let gain = lanes::dot(&step, &gradient);
-            if gain <= TOLERANCE {
-                given.integral.loglik += gain / 2.0;
-                return Some((OuterLinks { outer, given }, step));
+            let outer = Outer::new(design, inner.clone(), &given);
+            let mut gradient = outer.design.totals(&given.residuals(&at.layout.events));
+            lanes::add_scaled(&mut gradient, -1.0, &spherical);
+            let step = outer.solve(gradient.clone());
+            let (gain, here) = (lanes::dot(&step, &gradient), value(&given, &spherical));
+            if !gain.is_finite() {
+                return None;
+            } else if gain <= TOLERANCE {
+                lanes::add_scaled(&mut spherical, 1.0, &step);
+                return Some(Mode {
+                    last_move: outer.design.times(&step),
+                    value: here + gain / 2.0,
+                    outer,
+                    given,
+                    spherical,
+                });
             }
-            given = halve_step(
-                share_within(&outer.design, &step, LONGEST_STEP),
-                |fraction| {
-                    let mut spherical = given.spherical.clone();
-                    lanes::add_scaled(&mut spherical, fraction, &step);
-                    let next = self.condition(at, &outer.design, spherical)?;
-                    (gain < TRUSTED || next.integral.loglik >= given.integral.loglik)
-                        .then_some(next)
-                },
-            )?;
+            design = outer.design;
+            (given, spherical) =
+                halve_step(share_within(&design, &step, LONGEST_STEP), |fraction| {
+                    let mut moved = spherical.clone();
+                    lanes::add_scaled(&mut moved, fraction, &step);
+                    let next = self.condition(at, design.times(&moved))?;
+                    (gain < TRUSTED || value(&next, &moved) >= here).then_some((next, moved))
+                })?;
         }
         None
-    }
-
-    /// The working model's determinant with these `weights`, and that of its inner grouping alone.
-    fn determinants(&mut self, root: &Root, weights: &[f64]) -> [Determinant; 2] {
-        let (groupings, basis) = (&mut self.groupings, &self.covariance.basis);
-        let inner = &groupings.inner_effects;
-        let block = |matrix: &Matrix| matrix.view_range(inner.clone(), inner.clone()).into_owned();
-        let inner_root = Root {
-            matrix: block(&root.matrix),
-            inverse: block(&root.inverse),
-        };
-        [
-            Determinant::new(&mut groupings.all, basis, root, weights),
-            Determinant::new(&mut groupings.inner, &block(basis), &inner_root, weights),
-        ]
-    }
-
-    /// The sum of Π over clusters, less that of the inner grouping alone.
-    fn net_precision(&self, [all, alone]: [&Determinant; 2]) -> Matrix {
-        let inner = &self.groupings.inner_effects;
-        let mut total = all.precision.total(self.groupings.all.effects());
-        let mut own = total.view_range_mut(inner.clone(), inner.clone());
-        own -= alone.precision.total(inner.len());
-        total
-    }
-
-    /// (24) and its derivatives.
-    fn integrate_around_mode(&mut self, at: At<'_>, integral: &mut Integral) -> Option<()> {
-        let plain = self.covariance.plain();
-        let (pattern, sigma) = (&plain.pattern, plain.matrix(at.parameters));
-        let (root, mut design) = (root(pattern, &sigma), self.groupings.all.clone());
-        design.rescale(&(&self.covariance.basis * &root.matrix));
-        let (mut mode, step) = self.find_mode(at, design)?;
-        let weights = mode.given.exposed(&mode.given.rates);
-        let [all, alone] = &self.determinants(&root, &weights);
-        mode.outer.factor.clone_from(&all.factor);
-        let OuterLinks { outer, given } = &mode;
-        let (mut spherical, last_move) = (given.spherical.clone(), outer.design.times(&step));
-        lanes::add_scaled(&mut spherical, 1.0, &step);
-
-        // By slot: the slope of half the log determinant in its expected events.
-        let mut slopes = outer.design.quadratic_forms(&all.covariance);
-        lanes::add_scaled(
-            &mut slopes,
-            -1.0,
-            &self.groupings.inner.quadratic_forms(&alone.covariance),
-        );
-        for (slope, rate_slope) in slopes.iter_mut().zip(&given.rate_slopes) {
-            *slope *= rate_slope / 2.0;
-        }
-        let push = given.information_times(&slopes);
-        let mut moves = last_move.clone();
-        lanes::add_scaled(&mut moves, 1.0, &slopes);
-        lanes::add_scaled(&mut moves, -1.0, &outer.give_way(given, &push));
-
-        let conditional = &given.integral;
-        integral.loglik = conditional.loglik
-            - (all.factor.log_determinant() - alone.factor.log_determinant()) / 2.0
-            - lanes::dot(&push, &last_move);
-        integral.weights.clone_from(&conditional.weights);
-        lanes::add_scaled(&mut integral.weights, 1.0, &given.rise(&moves));
-        integral
-            .plain_weights
-            .clone_from(&conditional.plain_weights);
-        integral.factors.clone_from(&conditional.factors);
-        integral
-            .within
-            .variances
-            .clone_from(&conditional.within.variances);
-        integral.precision_sums = (0..pattern.effects)
-            .map(|effect| all.precision.sums(effect))
-            .collect();
-        self.differentiate(at, &mode, (&root, &spherical), integral);
-        for (entry, gradient) in integral.gradient.iter_mut().enumerate() {
-            *gradient -= lanes::dot(&slopes, &given.exposed(&integral.cross[entry]));
-        }
-        for (entry, cross) in self.inner_entries.clone().zip(&conditional.cross) {
-            integral.gradient[entry] -= lanes::dot(&last_move, &given.exposed(cross));
-        }
-        if at.wants_moments {
-            self.write_moments(at, given, (&root, &spherical), [all, alone], integral);
-        }
-
-        let precision = self.net_precision([all, alone]);
-        let mut kept = std::mem::take(&mut self.information);
-        let information = kept.at(pattern, (&sigma, &precision), |root| {
-            let [all, alone] = &self.determinants(root, &weights);
-            Some(self.net_precision([all, alone]))
-        })?;
-        self.information = kept;
-        let by_entry =
-            (outer.design.outer_products(&root, &spherical, &spherical) - precision) / 2.0;
-        integral.add_by_entries(
-            &plain,
-            at.parameters,
-            &pattern.gradient(&by_entry),
-            -information,
-        );
-        let mode = Arc::new(mode);
-        integral.within.links = Some(mode.clone());
-        self.last = Some(mode);
-        Some(())
-    }
-
-    /// The second derivatives of G by L's entries as its mode follows, and the inner ones' gradient.
-    fn differentiate(
-        &mut self,
-        at: At<'_>,
-        OuterLinks { outer, given }: &OuterLinks,
-        (root, spherical): (&Root, &[f64]),
-        integral: &mut Integral,
-    ) {
-        let (plain, inner, conditional) = (
-            self.covariance.plain(),
-            &self.inner_entries,
-            &given.integral,
-        );
-        integral
-            .gradient
-            .rows_range_mut(inner.clone())
-            .copy_from(&conditional.gradient);
-        integral
-            .information
-            .view_range_mut(inner.clone(), inner.clone())
-            .copy_from(&conditional.information);
-        // By entry: the rise of the expected events, and that of ξ less what it then gives way.
-        let (mut pushes, mut shifts, mut moves) = (Vec::new(), Vec::new(), Vec::new());
-        for (entry, slopes) in plain.slopes(at.parameters).row_iter().enumerate() {
-            let (shift, rise) = if inner.contains(&entry) {
-                (
-                    vec![0.0; at.layout.len()],
-                    conditional.cross[entry - inner.start].clone(),
-                )
-            } else {
-                let change = plain.pattern.matrix(&slopes.transpose());
-                let design = &mut self.groupings.all;
-                design.rescale(&(&self.covariance.basis * change * root.inverse.transpose()));
-                let shift = design.times(spherical);
-                let rise = given.rise(&shift);
-                (shift, rise)
-            };
-            let push = given.exposed(&rise);
-            let way = outer.give_way(given, &push);
-            integral.cross[entry] = rise;
-            lanes::add_scaled(&mut integral.cross[entry], -1.0, &given.rise(&way));
-            pushes.push(push);
-            shifts.push(shift);
-            moves.push(way);
-        }
-        for (j, k) in (0..pushes.len()).flat_map(|j| (0..=j).map(move |k| (j, k))) {
-            let (own, other) = if inner.contains(&j) { (j, k) } else { (k, j) };
-            integral.information[(j, k)] +=
-                lanes::dot(&pushes[own], &shifts[other]) - lanes::dot(&pushes[j], &moves[k]);
-        }
-    }
-
-    /// By cluster. The inner grouping's are its rule's, widened by what the others leave unknown.
-    fn write_moments(
-        &self,
-        at: At<'_>,
-        given: &Conditional,
-        (root, spherical): (&Root, &[f64]),
-        [all, alone]: [&Determinant; 2],
-        integral: &mut Integral,
-    ) {
-        let Groupings {
-            all: design,
-            inner: own_design,
-            inner_effects: inner,
-        } = &self.groupings;
-        let (loadings, effects) = (&self.covariance.basis * &root.matrix, design.effects());
-        let own_loadings = loadings
-            .view_range(inner.clone(), inner.clone())
-            .into_owned();
-        let mut moments = all.moments(design, loadings, spherical);
-        if !self.inner_entries.is_empty() {
-            let alone = alone.moments(own_design, own_loadings, &vec![0.0; own_design.unknowns()]);
-            for (own, moments) in moments[inner.clone()].iter_mut().enumerate() {
-                for (lane, &cluster) in at.layout.clusters.iter().enumerate() {
-                    let (cluster, mean) = (cluster as usize, given.integral.means[own][lane]);
-                    let variance =
-                        given.integral.products[own * (inner.len() + 1)][lane] - mean * mean;
-                    moments[cluster] = [
-                        mean,
-                        variance + moments[cluster][1] - alone[own][cluster][1],
-                    ];
-                }
-            }
-        }
-        (integral.means, integral.products) = (Vec::new(), vec![Vec::new(); effects * effects]);
-        for (effect, moments) in moments.iter().enumerate() {
-            let (means, squares) = moments
-                .iter()
-                .map(|&[mean, variance]| (mean, variance + mean * mean))
-                .unzip();
-            integral.means.push(means);
-            integral.products[effect * (effects + 1)] = squares;
-        }
     }
 }
 
@@ -386,6 +195,8 @@ impl Integrator for Crossed {
         if !inner.entries.is_empty() {
             self.integrator.use_covariance(&inner, layout);
         }
+        self.groupings.inner.rescale(&inner.basis);
+        self.inner_design.clone_from(&self.groupings.inner.scaled);
         self.covariance.clone_from(covariance);
     }
 
@@ -411,9 +222,7 @@ impl Integrator for Crossed {
         };
         if self.integrate_around_mode(at, integral).is_none() {
             integral.loglik = f64::NAN;
-            integral
-                .precision_sums
-                .resize(self.groupings.all.effects(), Default::default());
         }
+        integral.precision_sums.clone_from(&self.precision_sums);
     }
 }

@@ -1,7 +1,7 @@
-//! Solving with M, the information of the outer groupings' standard normal effects a.
+//! M, the information of the outer groupings' standard normal effects a.
 //!
-//! The working model has the inner effects too, which keeps its information A sparse. Solving with A
-//! nearly solves with M.
+//! H is a diagonal less a few factors for each inner cluster. With an unknown for each of those
+//! factors, in the places of the inner effects, M is what their elimination leaves of a sparse matrix.
 
 use std::ops::Range;
 
@@ -12,23 +12,39 @@ use crate::{
     numerics::{lanes, sparse::SparseFactor},
 };
 
-/// Conjugate gradients stop at this relative residual. Large clusters magnify it by their events.
-const RESIDUAL: f64 = 1e-6;
-/// They take about four.
-const MOST_PASSES: usize = 50;
-
 /// Vectors have an entry for every unknown, and those of the inner grouping are 0.
 #[derive(Debug)]
 pub(super) struct Outer {
+    /// Its scaled columns for the inner effects are 0.
     pub design: EffectDesign,
-    /// The inner grouping's effects.
     pub inner: Range<usize>,
-    /// Of A.
     pub factor: SparseFactor,
 }
 
 impl Outer {
-    fn without_inner(&self, mut values: Vec<f64>) -> Vec<f64> {
+    /// `design` is scaled for Σ.
+    pub fn new(mut design: EffectDesign, inner: Range<usize>, given: &Conditional) -> Self {
+        design.scaled[inner.clone()].clone_from_slice(&given.integral.factors);
+        let diagonal = given.exposed(&given.rates());
+        let factor =
+            design.factorise_by(|j, k| match [j, k].map(|effect| inner.contains(&effect)) {
+                [true, true] => &[],
+                [false, false] => &diagonal,
+                _ => &given.exposure,
+            });
+        design.scaled[inner.clone()]
+            .iter_mut()
+            .for_each(|column| column.fill(0.0));
+        Self {
+            design,
+            inner,
+            factor,
+        }
+    }
+
+    /// M⁻¹ times `values`.
+    pub fn solve(&self, mut values: Vec<f64>) -> Vec<f64> {
+        self.design.solve(&self.factor, &mut values);
         for &unknown in self.design.unknown_of_cluster[self.inner.clone()]
             .iter()
             .flatten()
@@ -38,66 +54,30 @@ impl Outer {
         values
     }
 
-    /// The gradient in a of a function with these slopes in ξ.
-    pub fn totals(&self, slopes: &[f64]) -> Vec<f64> {
-        self.without_inner(self.design.totals(slopes))
-    }
-
-    fn solve_roughly(&self, mut values: Vec<f64>) -> Vec<f64> {
-        self.design.solve(&self.factor, &mut values);
-        self.without_inner(values)
-    }
-
-    /// M⁻¹ times `residual`, by conjugate gradients.
-    pub fn solve(&self, given: &Conditional, mut residual: Vec<f64>) -> Vec<f64> {
-        let mut solution = vec![0.0; residual.len()];
-        let mut direction = self.solve_roughly(residual.clone());
-        let mut size = lanes::dot(&residual, &direction);
-        let enough = size * RESIDUAL * RESIDUAL;
-        for _ in 0..MOST_PASSES {
-            if size.is_nan() || size <= enough {
-                break;
-            }
-            let mut image = self.totals(&given.information_times(&self.design.times(&direction)));
-            lanes::add_scaled(&mut image, 1.0, &direction);
-            let length = size / lanes::dot(&image, &direction);
-            lanes::add_scaled(&mut solution, length, &direction);
-            lanes::add_scaled(&mut residual, -length, &image);
-            let mut next = self.solve_roughly(residual.clone());
-            let previous = std::mem::replace(&mut size, lanes::dot(&residual, &next));
-            lanes::add_scaled(&mut next, size / previous, &direction);
-            direction = next;
-        }
-        solution
-    }
-
     /// How far ξ gives way at the mode when the expected events rise by `push`.
-    pub fn give_way(&self, given: &Conditional, push: &[f64]) -> Vec<f64> {
-        self.design.times(&self.solve(given, self.totals(push)))
+    pub fn give_way(&self, push: &[f64]) -> Vec<f64> {
+        self.design.times(&self.solve(self.design.totals(push)))
     }
 }
 
-/// What the outer effects add to Cov(exp η | data): (25).
+/// The mode of (23).
 #[derive(Debug)]
-pub(super) struct OuterLinks {
+pub(super) struct Mode {
     pub outer: Outer,
     pub given: Conditional,
+    /// a, with a last step that was too short to need evaluating; and what that step adds to ξ.
+    pub spherical: Vec<f64>,
+    pub last_move: Vec<f64>,
+    /// G.
+    pub value: f64,
 }
 
-impl Links for OuterLinks {
+/// What the outer effects add to Cov(exp η | data).
+impl Links for Mode {
     fn add_product(&self, values: &[f64], sums: &mut [f64]) {
-        let Self { outer, given } = self;
-        let design = &outer.design;
-        let response = outer.solve_roughly(design.totals(&product(&given.rates, values)));
-        let rise = given.rise(&design.times(&response));
-        let mut rest = product(&given.integral.plain_weights, values);
-        let mut taken = given.covary(values);
-        lanes::add_scaled(&mut taken, 1.0, &rise);
-        lanes::add_scaled(&mut rest, -1.0, &given.exposed(&taken));
-        let mut residual = outer.totals(&rest);
-        lanes::add_scaled(&mut residual, -1.0, &response);
-        design.solve(&outer.factor, &mut residual);
-        lanes::add_scaled(sums, 1.0, &rise);
-        lanes::add_scaled(sums, 1.0, &product(&given.rates, &design.times(&residual)));
+        let given = &self.given;
+        let mut push = product(&given.integral.plain_weights, values);
+        lanes::add_scaled(&mut push, -1.0, &given.exposed(&given.covary(values)));
+        lanes::add_scaled(sums, 1.0, &given.rise(&self.outer.give_way(&push)));
     }
 }

@@ -312,7 +312,7 @@ mod tests {
         sample
             .load(&formula.into(), &data, MissingStrata::Drop, &[])
             .unwrap();
-        layout.arrange(&sample).unwrap();
+        layout.load(&sample, &[]).unwrap();
         let exposure: Vec<_> = (0..layout.len()).map(|_| stream.uniform()).collect();
         let full = Covariance::new(
             Pattern::new(&[2]),
