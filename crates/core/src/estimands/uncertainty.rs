@@ -143,8 +143,8 @@ impl Standardisation<'_> {
             };
             let (sampled, own_degrees) = self.sampling_variance(&found.by_row, clusters);
             let mut total = variance + sampled;
-            if is_drawn && estimand.contrast.is_none() {
-                // Each centre's own error is already in the spread between them.
+            if is_drawn && estimand.contrast.is_none() && self.sample.strata.len() >= drawn.len() {
+                // The error of each centre's own baseline is already in the spread between them.
                 let given = variance
                     + self
                         .sampling_variance(&found.by_row, &self.sample.clusters)
