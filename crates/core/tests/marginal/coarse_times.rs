@@ -133,7 +133,7 @@ fn assert_both_reach_the_maximum(
     let fit = wald_fit("quadrature", &settings, &formula, data);
     let table = fit.details.as_ref().unwrap().baseline.as_ref().unwrap();
     let at = [&values(&fit)[..size], table.values("cumhaz").unwrap()].concat();
-    let [time, status] = ["time", "status"].map(|name| data.values(name).unwrap());
+    let [start, time, status] = ["start", "time", "status"].map(|name| data.values(name).unwrap());
     let events = |year: usize| {
         (0..time.len())
             .filter(|&row| time[row] * status[row] == year as f64)
@@ -141,7 +141,8 @@ fn assert_both_reach_the_maximum(
     };
     let tiedness: Vec<f64> = (1..=YEARS)
         .map(|year| {
-            let at_risk = time.iter().filter(|&&time| time >= year as f64).count();
+            let is_at_risk = |&row: &usize| start[row] < year as f64 && time[row] >= year as f64;
+            let at_risk = (0..time.len()).filter(is_at_risk).count();
             1.0 - 1.0 / events(year) as f64 + 1.0 / (at_risk + 1) as f64
         })
         .collect();
