@@ -13,11 +13,11 @@ use crate::{
 /// coefficient by more than about 1.5%, and taking their places as even by 0.01%.
 const COARSE: f64 = 0.03;
 
-/// A few ties in a small sample are no sign of rounding. That takes one of these shares of the events
-/// to repeat the time of another: on a short and even grid, on a long one, and on an uneven one.
-const REPEATS: [f64; 3] = [1.0 / 3.0, 0.5, 2.0 / 3.0];
-/// The steps in a short grid.
-const SHORT: f64 = 12.5;
+/// Times are on a grid if one of these shares of the events repeat the time of another: on an even
+/// grid, and on an uneven one.
+const REPEATS: [f64; 2] = [0.5, 2.0 / 3.0];
+/// With fewer repeats, a grid counts if it would move a baseline's shape by so many standard errors.
+const MATERIAL: f64 = 0.2;
 /// A gap up to this multiple of the shortest is one step, as any month is.
 const ONE_STEP: f64 = 1.15;
 /// A step below this share of the last time is no grid's, and would lose the digits of its hazard.
@@ -110,6 +110,13 @@ pub struct TiedEvent {
     pub tiedness: f64,
 }
 
+/// About how many standard errors a Weibull shape gains if times that were rounded up to a `step` are
+/// taken as exact. Its score gains what their logarithms do, and its information is near the events.
+fn shift(sets: &RiskSets, step: f64) -> f64 {
+    let gain = |(time, &events): (&f64, &u32)| f64::from(events) * step / (2.0 * time);
+    sets.times.iter().zip(&sets.events).map(gain).sum::<f64>() / lanes::sum(&sets.event).sqrt()
+}
+
 /// The shortest gap between event times, if those were rounded up to a grid. Times that include 0
 /// were not.
 fn grid_step(sets: &RiskSets) -> Option<f64> {
@@ -124,8 +131,10 @@ fn grid_step(sets: &RiskSets) -> Option<f64> {
     // Copied rows repeat their times too, but those are not evenly spaced.
     let is_even = gaps().filter(|&gap| gap < ONE_STEP * step).count() > (times.len() / 3).max(1);
     let repeats = 1.0 - times.len() as f64 / lanes::sum(&sets.event);
-    let is_grid = (is_even && (last < SHORT * step || repeats > REPEATS[1]))
-        || (repeats > REPEATS[2] && are_coarse(sets));
+    let is_whole = |gap: f64| (gap / step - (gap / step).round()).abs() < ONE_STEP - 1.0;
+    let is_grid = (is_even && repeats > REPEATS[0])
+        || (repeats > REPEATS[1] && are_coarse(sets))
+        || (repeats > 0.0 && (is_even || gaps().all(is_whole)) && shift(sets, step) > MATERIAL);
     (is_grid && step > 0.0).then_some(if step > LEAST_STEP * last { step } else { 0.0 })
 }
 
@@ -154,8 +163,7 @@ fn own_time(sets: &RiskSets, sorted: usize, end: f64) -> Option<usize> {
 /// error of rounding, however rare the events.
 pub fn coarse_events(sample: &Sample, model: &Model, ties: Ties) -> Vec<TiedEvent> {
     let is_parametric = model.baseline != Baseline::Unspecified;
-    let repeats = if is_parametric { REPEATS[0] } else { COARSE };
-    if ties != Ties::Efron || !has_repeats(sample, repeats) {
+    if ties != Ties::Efron || !has_repeats(sample, COARSE) {
         return Vec::new();
     }
     let (mut sets, mut rows) = (RiskSets::default(), FollowUp::from(sample));

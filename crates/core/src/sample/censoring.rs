@@ -4,8 +4,26 @@ use super::Sample;
 
 /// Lengths of follow-up that differ by less than this share are the same.
 const SLACK: f64 = 1e-9;
+/// The standard deviations by which two counts may differ by chance.
+const CHANCE: f64 = 4.0;
 
 impl Sample {
+    fn starts_at_end_of(&self, row: usize, other: usize) -> bool {
+        let cluster = |row: usize| self.clusters.codes.get(row);
+        self.start.get(row) == Some(&self.time[other]) && cluster(row) == cluster(other)
+    }
+
+    /// On a grid, a subject may enter just as the one before leaves. By chance that is as common with
+    /// the one after, so only a clear excess shows that rows continue each other.
+    fn has_continuations(&self) -> bool {
+        let count = |pair: fn(usize) -> (usize, usize)| {
+            let pairs = (1..self.start.len()).map(pair);
+            pairs.filter(|&(a, b)| self.starts_at_end_of(a, b)).count() as f64
+        };
+        let (onward, backward) = (count(|row| (row, row - 1)), count(|row| (row - 1, row)));
+        onward > backward + CHANCE * (2.0 * backward).sqrt()
+    }
+
     /// By row: the chance that its follow-up ended somewhere in the step before its time.
     ///
     /// That is 0 for an event, and for a row that the next one continues. Those who were followed the
@@ -13,11 +31,10 @@ impl Sample {
     /// early as left in the step before, less the share that had an event in the last.
     pub(crate) fn rounded_shares(&self) -> Vec<f64> {
         let (mut lengths, mut entry) = (vec![0.0; self.len()], None);
-        let cluster = |row: usize| self.clusters.codes.get(row);
+        let has_continuations = self.has_continuations();
         for (row, length) in lengths.iter_mut().enumerate() {
             let since = *entry.get_or_insert(self.start.get(row).copied().unwrap_or(0.0));
-            if self.start.get(row + 1) != Some(&self.time[row]) || cluster(row + 1) != cluster(row)
-            {
+            if !(has_continuations && self.starts_at_end_of(row + 1, row)) {
                 (*length, entry) = (self.time[row] - since, None);
             }
         }
@@ -46,19 +63,48 @@ mod tests {
         sample::{MissingStrata, Sample},
     };
 
-    #[test]
-    fn the_end_of_the_study_and_a_change_of_covariate_are_not_rounded() {
-        // An event, one who leaves after two years, and four who are followed for three.
+    fn shares(rows: &[[u8; 3]]) -> Vec<f64> {
+        let column =
+            |k: usize, name| Column::numbers(name, rows.iter().map(|row| f64::from(row[k])));
         let data = Frame::from(vec![
-            Column::numbers("start", [0.0, 0.0, 1.0, 2.0, 0.0, 0.0, 2.0]),
-            Column::numbers("time", [3.0, 2.0, 2.0, 4.0, 3.0, 3.0, 5.0]),
-            Column::numbers("status", [1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]),
+            column(0, "start"),
+            column(1, "time"),
+            column(2, "status"),
         ]);
         let formula: Formula = "Surv(start, time, status) ~ 1".parse().unwrap();
         let mut sample = Sample::default();
         sample
             .load(&formula.into(), &data, MissingStrata::Drop, &[])
             .unwrap();
-        assert_eq!(sample.rounded_shares(), [0.0, 1.0, 0.0, 0.2, 0.2, 0.2, 0.2]);
+        sample.rounded_shares()
+    }
+
+    #[test]
+    fn the_end_of_the_study_and_a_change_of_covariate_are_not_rounded() {
+        // An event, one who leaves after two years, and four who are followed for three.
+        let rows = [
+            [0, 3, 1],
+            [0, 2, 0],
+            [1, 2, 0],
+            [2, 4, 0],
+            [0, 3, 0],
+            [0, 3, 0],
+            [2, 5, 0],
+        ];
+        assert_eq!(shares(&rows), [0.0, 1.0, 0.0, 0.2, 0.2, 0.2, 0.2]);
+    }
+
+    #[test]
+    fn a_subject_who_enters_as_another_leaves_does_not_continue_it() {
+        // Each of the two who leave after two years has a neighbour who enters then.
+        let rows = [
+            [0, 3, 1],
+            [0, 2, 0],
+            [2, 5, 0],
+            [2, 5, 0],
+            [0, 2, 0],
+            [0, 3, 0],
+        ];
+        assert_eq!(shares(&rows), [0.0, 1.0, 0.5, 0.5, 1.0, 0.5]);
     }
 }

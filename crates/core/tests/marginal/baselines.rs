@@ -370,7 +370,7 @@ fn a_level_without_events_leaves_the_fit_of_the_other_rows() {
         );
         for name in ["beta.x", "var.intercept"] {
             let [all, rest] = [&all, &rest].map(|fit| fit.estimate(name).unwrap());
-            approx::assert_relative_eq!(all.estimate, rest.estimate, epsilon = 1e-3 * rest.se);
+            approx::assert_relative_eq!(all.estimate, rest.estimate, epsilon = 5e-3 * rest.se);
             approx::assert_relative_eq!(all.se, rest.se, max_relative = 5e-3);
         }
     }

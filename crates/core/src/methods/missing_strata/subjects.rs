@@ -135,23 +135,32 @@ impl Subjects {
     }
 
     /// Each event that shares its time with others, and the share of that time's hazard that it
-    /// outlives on average: (d + 1) / 2d among d events, which is the mean of Efron's shares. An
-    /// event of unknown stratum counts as an equal part in each. A subject whose censored time was
-    /// rounded up to theirs outlives half.
+    /// outlives on average. A subject of unknown stratum counts as an equal part in each. One whose
+    /// censored time was rounded up to theirs outlives half.
     pub fn tied_exits(&self) -> Vec<(usize, f64)> {
         let (mut tied, strata) = (Vec::new(), self.labels.len());
-        for run in self.tied_runs.iter().filter(|_| self.ties == Ties::Efron) {
+        let code = |i: usize| (self.recorded[i] as usize).min(strata);
+        let (mut at_risk, mut counted) = (vec![0.0; strata + 1], self.len());
+        for run in self
+            .tied_runs
+            .iter()
+            .rev()
+            .filter(|_| self.ties == Ties::Efron)
+        {
+            (run.start..counted).for_each(|i| at_risk[code(i)] += 1.0);
+            counted = run.start;
             let events = run.clone().filter(|&i| self.event[i] == 1.0);
-            let code = |i: usize| (self.recorded[i] as usize).min(strata);
             let mut counts = vec![0.0; strata + 1];
             events.clone().for_each(|i| counts[code(i)] += 1.0);
-            let total = lanes::sum(&counts);
+            let (total, all_at_risk) = (lanes::sum(&counts), (self.len() - counted) as f64);
+            let mut shares = vec![None; strata + 1];
             tied.extend(events.map(|i| {
-                let count = match code(i) {
+                let fellows = |counts: &[f64], total: f64| match code(i) {
                     code if code == strata => 1.0 + (total - 1.0) / strata as f64,
                     code => counts[code] + counts[strata] / strata as f64,
                 };
-                (i, (count + 1.0) / (2.0 * count))
+                let share = || mean_place(fellows(&counts, total), fellows(&at_risk, all_at_risk));
+                (i, *shares[code(i)].get_or_insert_with(share))
             }));
             if total > 0.0 && !self.rounded.is_empty() {
                 let censored = run.clone().filter(|&i| self.event[i] == 0.0);
@@ -282,6 +291,14 @@ impl Subjects {
             .chain(aliased))
         .collect()
     }
+}
+
+/// Where in their gap so many tied `events` lie on average, under a constant hazard. With it, events
+/// over exposure is Efron's jump, and for rare events it is the mean of Efron's shares.
+fn mean_place(events: f64, at_risk: f64) -> f64 {
+    let hazard = libm::log((at_risk + 0.5) / (at_risk - events + 0.5));
+    let haste = 0.5 - hazard.recip() + libm::expm1(hazard).recip();
+    (events + 1.0) / (2.0 * events) - (1.0 - (events * events).recip()) * haste
 }
 
 /// The sum of columns of this length, each times its factor.
