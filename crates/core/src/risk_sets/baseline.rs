@@ -56,11 +56,3 @@ pub fn baseline_table(
         steps.map(|(code, time)| (code, sets.times[time], jumps[time] * at_zero)),
     )
 }
-
-/// With equal risks: the variance of Efron's score at one time, for a covariate of variance 1.
-pub(crate) fn score_variance(at_risk: f64, events: u32) -> f64 {
-    let hazard: f64 = (0..events)
-        .map(|earlier| 1.0 / (at_risk - f64::from(earlier)))
-        .sum();
-    (at_risk / f64::from(events) - 1.0) * at_risk * hazard * hazard
-}

@@ -5,6 +5,7 @@
 
 mod baseline;
 mod curves;
+mod hidden;
 mod kernels;
 mod leverage;
 mod likelihood;
@@ -13,9 +14,9 @@ mod sparse_columns;
 mod sums;
 mod sweep;
 
-pub(crate) use baseline::score_variance;
 pub use baseline::{baseline_table, breslow_jumps, cumulative_hazard_table};
 pub(crate) use curves::StepCurves;
+pub(crate) use hidden::{Hidden, score_variance};
 pub(crate) use kernels::add_cross_products;
 pub use leverage::{Leverage, SandwichCorrection};
 pub(crate) use likelihood::predict;

@@ -1,7 +1,7 @@
 //! One centre's partial likelihood, and the estimates that it gives. Everything here is in the
 //! sample's units. Equations are those of `docs/methods/two-stage.md`.
 
-use super::pooling::Study;
+use super::{TwoStage, TwoStageEstimator, pooling::Study};
 use crate::{
     Status,
     numerics::{
@@ -9,7 +9,7 @@ use crate::{
         linalg::{Matrix, Vector, cholesky, inverse},
         newton::Objective,
     },
-    risk_sets::{FollowUp, PartialLikelihood, Ties, predict},
+    risk_sets::{FollowUp, Hidden, PartialLikelihood, Ties, predict},
     sample::Sample,
 };
 
@@ -25,6 +25,9 @@ const LONGEST_STEP: f64 = 0.5;
 pub(super) struct Centre {
     pub position: usize,
     likelihood: PartialLikelihood,
+    /// The share of its information that ties do not hide. The columns are multiplied by it, and the
+    /// log-likelihood is to be divided by it.
+    kept: f64,
     /// θ̃, where the likelihood was last evaluated.
     at: Vec<f64>,
     /// U*, I and its inverse there.
@@ -35,7 +38,7 @@ pub(super) struct Centre {
 
 impl Centre {
     /// Takes these `rows`, among which there is an event.
-    pub fn load(&mut self, position: usize, sample: &Sample, rows: &[usize], ties: Ties) {
+    pub fn load(&mut self, position: usize, sample: &Sample, rows: &[usize], settings: TwoStage) {
         fn gather<T: Copy>(all: &[T], rows: &[usize]) -> Vec<T> {
             let own = rows.iter().filter(|_| !all.is_empty());
             own.map(|&row| all[row]).collect()
@@ -51,15 +54,23 @@ impl Centre {
         }
         // About its first value, a column that is constant here is exactly 0.
         let shifted = |all: &Vec<f64>| rows.iter().map(|&row| all[row] - all[rows[0]]).collect();
-        let columns: Vec<Vec<f64>> = sample.fixed.columns().iter().map(shifted).collect();
+        let mut columns: Vec<Vec<f64>> = sample.fixed.columns().iter().map(shifted).collect();
         let follow_up = FollowUp {
             start: (!start.is_empty()).then_some(&start),
             time: &time,
             event: &event,
             strata: (present.len() > 1).then_some((&strata, present.len())),
         };
+        let TwoStage { ties, estimator } = settings;
         self.likelihood.load(follow_up, &columns, None, ties);
-        (self.position, self.at) = (position, vec![0.0; columns.len()]);
+        (self.position, self.at, self.kept) = (position, vec![0.0; columns.len()], 1.0);
+        let sets = &self.likelihood.sweep.sets;
+        if estimator == TwoStageEstimator::BiasReduced && ties == Ties::Efron && sets.tied_events()
+        {
+            self.kept = Hidden::of(sets).kept();
+            columns.iter_mut().flatten().for_each(|x| *x *= self.kept);
+            self.likelihood.load(follow_up, &columns, None, ties);
+        }
     }
 
     fn study(&self, estimate: f64, variance: f64) -> Study {
@@ -103,6 +114,8 @@ impl Centre {
         (self.score, self.information) = (Vector::zeros(size), Matrix::zeros(size, size));
         (self.likelihood).evaluate(&self.at, &mut self.score, &mut self.information);
         self.information.fill_upper_triangle_with_lower_triangle();
+        self.score /= self.kept;
+        self.information /= self.kept;
         let ridge = RIDGE * (1.0 + self.information.amax());
         let covariance = inverse(&(&self.information + Matrix::identity(size, size) * ridge));
         let Some((covariance, root)) = covariance.zip(self.posterior_root(spreads)) else {
@@ -112,7 +125,7 @@ impl Centre {
             let column = self.combination(direction);
             let slopes = self.likelihood.sweep.information_slopes(&column);
             for (score, column) in self.score.iter_mut().zip(self.likelihood.columns()) {
-                *score += dot(&slopes, column) / 2.0;
+                *score += dot(&slopes, column) / (2.0 * self.kept);
             }
         }
         let step = &covariance * &self.score;
@@ -151,8 +164,8 @@ impl Centre {
             whole - self.depletion(&own, &own) / column[coefficient]
         });
         [
-            dot(&slopes, &self.likelihood.columns()[coefficient]),
-            others,
+            dot(&slopes, &self.likelihood.columns()[coefficient]) / self.kept,
+            others / (self.kept * self.kept),
         ]
     }
 

@@ -140,7 +140,7 @@ impl TwoStageWorker {
         self.centres
             .resize_with(used.clone().count(), Centre::default);
         for (centre, (position, rows)) in self.centres.iter_mut().zip(used) {
-            centre.load(position, sample, rows, self.settings.ties);
+            centre.load(position, sample, rows, self.settings);
         }
         self.studies = vec![Vec::new(); sample.fixed.len()];
     }

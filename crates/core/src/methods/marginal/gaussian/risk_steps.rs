@@ -7,7 +7,7 @@ use crate::{
     effects::centred,
     methods::marginal::{layout::Layout, own_baselines::WithinClusters},
     numerics::{lanes::*, linalg::Matrix},
-    risk_sets::{FollowUp, RiskSets, Ties, score_variance},
+    risk_sets::{FollowUp, Hidden, RiskSets, Ties},
     sample::{Grouping, Sample},
 };
 
@@ -23,37 +23,6 @@ struct Step {
     fails: bool,
     /// If an event is then met: the share of that time's events that its risk set leaves out.
     left_out: Option<f64>,
-}
-
-/// A cluster in which all tie says nothing, and this much keeps its terms finite.
-const LEAST_KEPT: f64 = 0.01;
-
-/// What ties hide of a cluster's information, which Efron's rule counts as if its events had an order.
-#[derive(Clone, Copy, Default)]
-struct Hidden {
-    /// With equal risks: the information by that rule, what it has above the variance of the score,
-    /// and minus the log partial likelihood.
-    claimed: f64,
-    surplus: f64,
-    logs: f64,
-}
-
-impl Hidden {
-    fn add(&mut self, at_risk: f64, events: u32) {
-        let (tied, mut claimed) = (f64::from(events), 0.0);
-        for earlier in (0..events).map(f64::from) {
-            let (left, share) = (at_risk - earlier, 1.0 - earlier / tied);
-            claimed += 1.0 - (at_risk - tied + tied * share * share) / (left * left);
-            self.logs += libm::log(left);
-        }
-        self.claimed += claimed;
-        self.surplus += f64::from(events > 1) * (claimed - score_variance(at_risk, events));
-    }
-
-    /// a of (27).
-    fn kept(&self) -> f64 {
-        (1.0 - self.surplus / self.claimed.max(f64::MIN_POSITIVE)).max(LEAST_KEPT)
-    }
 }
 
 /// The steps of each cluster, and what its ties hide.
