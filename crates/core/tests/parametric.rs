@@ -325,6 +325,17 @@ fn coarse_times_are_taken_as_grouped() {
 }
 
 #[test]
+fn a_grid_is_seen_in_a_small_sample_with_few_ties() {
+    let data = Frame::from(vec![
+        Column::numbers("time", [1.0, 1.0, 2.0, 3.0, 4.0, 5.0, 7.0, 9.0]),
+        Column::numbers("status", [1.0; 8]),
+    ]);
+    // Of the 32 steps that someone enters, 24 are survived.
+    let rate = fit(json!({"baseline": "exponential"}), "1", &data).estimates[0].estimate;
+    assert_relative_eq!(rate, -libm::log(24.0 / 32.0), epsilon = 1e-6);
+}
+
+#[test]
 fn rare_events_and_rounded_censoring_have_the_likelihood_of_their_intervals() {
     // Events, one of them alone after a year with none; dropouts; and those who meet the end.
     let groups = [

@@ -126,6 +126,24 @@ fn few_events_bias_only_the_classical_estimator() {
 }
 
 #[test]
+fn yearly_times_in_small_centres_do_not_hide_the_variance() {
+    const TRIALS: u64 = 300;
+    let changes = json!({
+        "baseline": {"exponential": {"rate": 0.5}}, "censoring": {"administrative": {"end": 4}},
+        "beta": {"x": -0.4}, "var": {"intercept": 0.3, "x": 0.3}, "rounding": 1,
+    });
+    let design = model4::design(100, 12, changes);
+    let variance = |seed| {
+        let data = design.sample(seed).unwrap();
+        let found = fit(&TwoStage::default(), "x + cluster(cluster)", &data).unwrap();
+        found.estimate("var.x").unwrap().estimate
+    };
+    // The standard error of this mean is 0.007.
+    let mean = (0..TRIALS).map(variance).sum::<f64>() / TRIALS as f64;
+    assert_abs_diff_eq!(mean, 0.3, epsilon = 0.05);
+}
+
+#[test]
 fn splitting_rows_and_changing_units_change_next_to_nothing() {
     let whole = model4::design(12, 15, json!({})).sample(1).unwrap();
     let column = |name: &str| {

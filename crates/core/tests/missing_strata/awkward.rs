@@ -111,6 +111,25 @@ fn on_whole_times_from_zero_the_sieve_is_efrons_fit() {
 }
 
 #[test]
+fn where_half_tie_in_each_step_the_cumulative_hazard_is_the_true_one() {
+    let hazard = json!({ "exponential": { "rate": 1.4 } });
+    let design = design(json!({
+        "subjects": 90_000,
+        "baselines": [hazard, hazard, hazard],
+        "censoring": { "administrative": { "end": 2 } },
+        "beta": { "x": 0, "w": 0 },
+        "missing": { "proportion": 0 },
+        "rounding": 0.5,
+        "cumhaz_times": [1],
+    }));
+    let found = fit(&Sieve::default(), &*design, &design.sample(1).unwrap());
+    // Events placed halfway through their step would give 1.345, which is five errors less.
+    let cumhaz = found.estimate("cumhaz.1@1").unwrap();
+    assert!(cumhaz.se < 0.012, "{cumhaz:?}");
+    assert_relative_eq!(cumhaz.estimate, 1.4, epsilon = 3.0 * cumhaz.se);
+}
+
+#[test]
 fn an_infinite_coefficient_is_named_and_the_rest_is_the_fit_without_its_rows() {
     let design = design(json!({ "missing": { "proportion": 0 } }));
     let mut data = design.sample(7).unwrap();
@@ -341,13 +360,14 @@ fn a_censored_time_that_was_rounded_up_counts_for_half_its_step() {
         Column::numbers("x", rows([0., 1., 0., 1., 0., 1., 0., 1., 0., 1.])),
         Column::numbers("s", (0..20).map(|row| f64::from(row / 10))),
     ]);
-    for (censored_times, exposure) in [("exact", 9.5), ("rounded", 8.5)] {
+    for (censored_times, at_risk) in [("exact", 10.0), ("rounded", 9.0)] {
         let keys = json!({ "censored_times": censored_times, "cumhaz_times": [1] });
         let (sieve, ipw) = (settings::<Sieve>(keys.clone()), settings::<Ipw>(keys));
         for method in [&sieve as &dyn Method, &ipw] {
             let fit = survmc_core::fit(method, "x + strata(s)", &data).unwrap();
             let hazard = fit.estimate("cumhaz.0@1").unwrap().estimate;
-            assert_relative_eq!(hazard, 2.0 / exposure, max_relative = 1e-3);
+            let efron = 1.0 / at_risk + 1.0 / (at_risk - 1.0);
+            assert_relative_eq!(hazard, efron, max_relative = 1e-3);
         }
     }
 }
