@@ -1,12 +1,13 @@
-//! Small strata that hold the clusters, as centres hold patients.
+//! Many strata, which hold the clusters as centres hold patients, or cross them.
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use libm::{exp, log};
 use serde_json::json;
+use survmc_core::{Column, Frame, methods::marginal::Quadrature};
 
 use crate::{
     brute_force::{assert_is_near_maximum, estimates_and_steps, normal_mean},
-    fit, nested, wald_fit,
+    fit, model4, nested, wald_fit,
 };
 
 const FORMULA: &str = "x + strata(cluster) + (1 | subcluster)";
@@ -86,4 +87,34 @@ fn a_factor_or_a_parametric_baseline_for_each_gives_the_same_estimates() {
         assert!(found.estimates.len() > 20 && found.estimates.iter().all(|level| level.se > 0.0));
         assert_eq!(found.details.unwrap().cluster_effects.unwrap().rows(), 80);
     }
+}
+
+/// Pairs with a variance of 0.5, whose rows are dealt out to so many strata.
+fn crossed_pairs(pairs: usize, strata: usize) -> Frame {
+    let design = model4::design(pairs, 2, json!({"var": {"intercept": 0.5}}));
+    let mut data = design.sample(1).unwrap();
+    let lots = (0..data.rows()).map(|row| (row % strata) as f64);
+    data.columns.push(Column::numbers("lot", lots));
+    data
+}
+
+#[test]
+fn strata_that_cross_very_many_clusters_are_fitted_if_large_and_else_refused() {
+    const CROSSED: &str = "x + strata(lot) + (1 | cluster)";
+    let data = crossed_pairs(100_000, 401);
+    // The strata share a baseline, so the fit without them has the same aim.
+    let [found, pooled] = [CROSSED, "x + (1 | cluster)"].map(|formula| {
+        wald_fit("quadrature", &json!({}), formula, &data)
+            .estimates
+            .remove(1)
+    });
+    assert_abs_diff_eq!(found.estimate, pooled.estimate, epsilon = 0.5 * pooled.se);
+
+    let refusal = survmc_core::fit(&Quadrature::default(), CROSSED, &crossed_pairs(6000, 3001));
+    assert!(
+        refusal
+            .unwrap_err()
+            .to_string()
+            .contains("merge some strata")
+    );
 }

@@ -11,7 +11,6 @@ use super::{
     pooling::{Bin, Turnover, bin_width},
 };
 use crate::{
-    FitError,
     numerics::{lanes, linalg::Matrix},
     risk_sets::{RiskSets, Sweep},
 };
@@ -20,14 +19,23 @@ use crate::{
 const MOST_ENTRIES: usize = 50_000_000;
 /// The most rows of the one dense system, which then takes a second to factorise.
 const MOST_UNKNOWNS: usize = 2000;
+/// Pooling that would move a variance by so many standard errors has its losses put back.
+const LOSSY: f64 = 0.01;
+/// A tenth of the error remains, so from here on the bins are halved too, if there is room.
+const VERY_LOSSY: f64 = 0.5;
 
 /// Strata and clusters that are connected by the rows they share.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Component {
     /// Its clusters' effects, which are numbered consecutively.
     pub unknowns: Range<usize>,
-    strata: Vec<usize>,
-    bins: Vec<Bin>,
+    pub strata: Vec<usize>,
+    /// There are none if U would be too large.
+    pub bins: Vec<Bin>,
+    /// About how many standard errors a variance loses to bins of width 1: (14).
+    pub crossing: f64,
+    /// Whether it needs its [`Losses`](super::losses::Losses).
+    pub is_lossy: bool,
     exits: Vec<Crossing>,
     entries: Vec<Crossing>,
 }
@@ -141,27 +149,31 @@ impl Component {
         turnover: &Turnover,
         share: f64,
         bin_of_time: &mut [u32],
-    ) -> Result<(), FitError> {
+    ) {
         let (unknowns, strata) = (
             self.unknowns.len(),
             self.strata.iter().map(|&stratum| &sets.strata[stratum]),
         );
-        self.bins.clear();
-        for stratum in strata.clone() {
-            turnover.pool(
-                sets,
-                stratum.times.clone(),
-                bin_width(share * unknowns as f64, strata.len()),
-                &mut self.bins,
-            );
-        }
-        if unknowns * self.bins.len() > MOST_ENTRIES
-            || unknowns.min(self.bins.len()) > MOST_UNKNOWNS
-        {
-            return Err(FitError::Data(format!(
-                "{} strata and the {unknowns} effects of their clusters overlap, which is too many for `penalised`; use `saem`",
-                strata.len()
-            )));
+        let events = strata
+            .clone()
+            .flat_map(|stratum| &sets.events[stratum.times.clone()]);
+        let (events, count) = (f64::from(events.sum::<u32>()), strata.len());
+        self.crossing = count as f64 * (unknowns as f64 / 2.0).sqrt() / events;
+        let width = bin_width(share * unknowns as f64, count);
+        let loss = f64::from(count > 1) * self.crossing * width;
+        let bins_of = |width: f64| {
+            let mut bins = Vec::new();
+            for stratum in strata.clone() {
+                turnover.pool(sets, stratum.times.clone(), width, &mut bins);
+            }
+            let size = bins.len();
+            (unknowns * size <= MOST_ENTRIES && unknowns.min(size) <= MOST_UNKNOWNS).then_some(bins)
+        };
+        let halved = (loss > VERY_LOSSY).then(|| bins_of(width / 2.0)).flatten();
+        self.bins = halved.or_else(|| bins_of(width)).unwrap_or_default();
+        self.is_lossy = loss > LOSSY || self.bins.is_empty();
+        if self.bins.is_empty() {
+            return;
         }
         for (index, bin) in (0..).zip(&self.bins) {
             bin_of_time[bin.times.clone()].fill(index);
@@ -186,7 +198,34 @@ impl Component {
                 }
             }
         }
-        Ok(())
+    }
+
+    /// Calls `visit` with each row, each bin in which it is at risk, and its own part of U there.
+    pub fn visit_shares(
+        &self,
+        sweep: &Sweep,
+        hazards: &Hazards,
+        mut visit: impl FnMut(usize, usize, f64),
+    ) {
+        let (sets, risk, mut first) = (&sweep.sets, sweep.risk(), 0);
+        let by_stratum = self.bins.chunk_by(|_, next| !next.starts_stratum);
+        for (bins, &stratum) in by_stratum.zip(&self.strata) {
+            for row in sets.strata[stratum].rows.clone() {
+                let (entry, exit) = (sets.entry[row] as usize, sets.exit[row] as usize);
+                for (index, bin) in (first..).zip(bins) {
+                    let (from, to) = (entry.max(bin.times.start), exit.min(bin.times.end));
+                    if from < to {
+                        let fails = to == exit && sets.event[row] != 0.0;
+                        let mut hazard = hazards.reached[2 * (to - 1) + usize::from(fails)];
+                        if from > bin.times.start {
+                            hazard -= hazards.reached[2 * (from - 1)];
+                        }
+                        visit(row, index, risk[row] * hazard * bin.scale);
+                    }
+                }
+            }
+            first += bins.len();
+        }
     }
 
     fn crossings(&self) -> [(f64, &[Crossing]); 2] {

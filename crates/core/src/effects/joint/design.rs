@@ -25,6 +25,8 @@ use crate::{
 pub(crate) const NO_ROW: u32 = u32::MAX;
 /// The most operations in one factorisation, which is that of 2,000 clusters all linked.
 const MOST_WORK: usize = 2_700_000_000;
+/// Up to this value of (14), leaving U out moves a variance by under 0.3 standard errors.
+const MOST_CROSSING: f64 = 1.0;
 
 #[derive(Clone, Debug)]
 pub(crate) struct EffectDesign {
@@ -130,7 +132,7 @@ impl EffectDesign {
         let (components, unknown_of_cluster) = component::find(sets, &terms);
         let mut design = Self::link(terms, unknown_of_cluster)?;
         design.components = components;
-        design.pool(sets, turnover)?;
+        design.pool(sets, turnover);
         Ok(design)
     }
 
@@ -206,7 +208,7 @@ impl EffectDesign {
     }
 
     /// Pools each component's event times anew.
-    pub fn pool(&mut self, sets: &RiskSets, turnover: &Turnover) -> Result<(), FitError> {
+    pub fn pool(&mut self, sets: &RiskSets, turnover: &Turnover) {
         let mut bin_of_time = vec![0; sets.times.len()];
         // The variance of a small grouping has less information, so it needs narrower bins.
         let fewest = self
@@ -215,9 +217,33 @@ impl EffectDesign {
             .map(Vec::len)
             .fold(usize::MAX, usize::min);
         let share = (fewest as f64 / self.clusters() as f64).sqrt();
-        self.components
-            .iter_mut()
-            .try_for_each(|component| component.pool(sets, turnover, share, &mut bin_of_time))
+        for component in &mut self.components {
+            component.pool(sets, turnover, share, &mut bin_of_time);
+        }
+    }
+
+    /// The components whose U is formed.
+    pub(super) fn pooled(&self) -> impl Iterator<Item = &Component> {
+        self.components.iter().filter(|at| !at.bins.is_empty())
+    }
+
+    /// Refuses a component that is too large for U, unless the log determinant is all that is wanted
+    /// and the diagonal gives it nearly.
+    pub fn check_size(&self, needs_solves: bool) -> Result<(), FitError> {
+        let is_too_large =
+            |at: &&Component| at.bins.is_empty() && (needs_solves || at.crossing > MOST_CROSSING);
+        let Some(component) = self.components.iter().find(is_too_large) else {
+            return Ok(());
+        };
+        let instead = match component.crossing > MOST_CROSSING {
+            true => "merge some strata",
+            false => "use `quadrature` or `saem`",
+        };
+        Err(FitError::Data(format!(
+            "{} strata and the {} effects of their clusters overlap, which is too many; {instead}",
+            component.strata.len(),
+            component.unknowns.len()
+        )))
     }
 
     pub fn effects(&self) -> usize {

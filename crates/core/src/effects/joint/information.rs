@@ -2,7 +2,7 @@
 //!
 //! It is M = A − UU′, where A = I + D is sparse. If C′C = A⁻¹, then CMC′ = I − WW′ with W = CU.
 
-use super::{EffectDesign, component::Hazards, coupling::Coupling};
+use super::{EffectDesign, component::Hazards, coupling::Coupling, losses::Losses};
 use crate::{
     numerics::{lanes, linalg::Matrix, sparse::SparseFactor},
     risk_sets::Sweep,
@@ -14,6 +14,7 @@ pub(crate) struct EffectInformation {
     hazards: Hazards,
     /// For each component, U and the factorised I − WW′.
     couplings: Vec<(Matrix, Coupling)>,
+    losses: Option<Losses>,
     /// log det M.
     pub log_determinant: f64,
 }
@@ -25,7 +26,7 @@ impl EffectInformation {
         let mut log_determinant = sparse.log_determinant();
         let hazards = Hazards::new(&design.components, sweep);
         let mut couplings = Vec::with_capacity(design.components.len());
-        for component in &design.components {
+        for component in design.pooled() {
             let shares = component.shares(&hazards, design, sweep.risk());
             let mut loadings = shares.clone();
             sparse.whiten(
@@ -37,10 +38,15 @@ impl EffectInformation {
             log_determinant += coupling.log_determinant();
             couplings.push((shares, coupling));
         }
+        let losses = Losses::new(sweep, design, &hazards);
+        if let Some(losses) = &losses {
+            log_determinant += losses.factor.log_determinant() - sparse.log_determinant();
+        }
         log_determinant.is_finite().then_some(Self {
             sparse,
             hazards,
             couplings,
+            losses,
             log_determinant,
         })
     }
@@ -49,7 +55,7 @@ impl EffectInformation {
     pub fn solve(&self, design: &EffectDesign, values: &mut [f64]) {
         let all = 0..design.unknowns();
         self.sparse.whiten(&design.sparsity, &all, values);
-        for (component, (_, coupling)) in design.components.iter().zip(&self.couplings) {
+        for (component, (_, coupling)) in design.pooled().zip(&self.couplings) {
             coupling.solve(&mut values[component.unknowns.clone()]);
         }
         self.sparse
@@ -57,7 +63,8 @@ impl EffectInformation {
     }
 
     /// Adds M⁻¹ − A⁻¹ to the sparse `covariance`; by Woodbury's identity that is (M⁻¹U)(A⁻¹U)′. Adds to
-    /// any `slopes` tr(U′M⁻¹ dU), by each row's linear predictor. Returns tr(U′M⁻¹U).
+    /// any `slopes` tr(U′M⁻¹ dU), by each row's linear predictor. Both allow for the losses of pooling.
+    /// Returns tr(U′M⁻¹U).
     pub fn add_coupling(
         &self,
         sweep: &Sweep,
@@ -66,7 +73,7 @@ impl EffectInformation {
         mut slopes: Option<&mut [f64]>,
     ) -> f64 {
         let (sparsity, mut common) = (&design.sparsity, 0.0);
-        for (component, (shares, coupling)) in design.components.iter().zip(&self.couplings) {
+        for (component, (shares, coupling)) in design.pooled().zip(&self.couplings) {
             let [coupled, alone] =
                 [coupling.solved_loadings(), coupling.loadings.clone()].map(|mut solved| {
                     self.sparse.whiten_transposed(
@@ -89,6 +96,15 @@ impl EffectInformation {
                 );
             }
             common += lanes::dot(shares, coupled);
+        }
+        if let Some(losses) = &self.losses {
+            let inverse = losses.factor.selected_inverse(sparsity);
+            lanes::add_scaled(covariance, 1.0, &inverse);
+            lanes::add_scaled(covariance, -1.0, &self.sparse.selected_inverse(sparsity));
+            if let Some(slopes) = slopes {
+                let variances = design.quadratic_forms(&inverse);
+                losses.add_slopes((sweep, design, &self.hazards), &variances, slopes);
+            }
         }
         common
     }

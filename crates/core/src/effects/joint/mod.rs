@@ -6,6 +6,7 @@ mod component;
 mod coupling;
 mod design;
 mod information;
+mod losses;
 mod pooling;
 mod precision;
 

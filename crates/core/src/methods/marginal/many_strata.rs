@@ -56,8 +56,10 @@ impl IntegratedJumps {
         let mut likelihood = PartialLikelihood::default();
         likelihood.load_sample(sample, ties);
         let sets = &likelihood.sweep.sets;
+        let design = EffectDesign::new(sample, sets, &Turnover::new(sets))?;
+        design.check_size(false)?;
         Ok(Self {
-            design: EffectDesign::new(sample, sets, &Turnover::new(sets))?,
+            design,
             slots: sets.sorted(&layout.slots),
             slopes: vec![0.0; sample.fixed.len()],
             information: ExpectedInformation::default(),

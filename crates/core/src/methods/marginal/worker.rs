@@ -188,11 +188,8 @@ impl<A: Algorithm> FrailtyWorker<A> {
             } else if model.baseline == Baseline::Unspecified
                 && (sample.strata.len() >= MANY_STRATA || own_term.is_some())
             {
-                problem.integrated_jumps = IntegratedJumps::new(sample, layout, ties).ok();
-                problem.kept = problem
-                    .integrated_jumps
-                    .as_ref()
-                    .map(|_| (0..problem.fixed).collect());
+                problem.integrated_jumps = Some(IntegratedJumps::new(sample, layout, ties)?);
+                problem.kept = Some((0..problem.fixed).collect());
             }
             integrates_jumps = problem.kept.is_some();
             problem.has_determinant |= integrates_jumps;

@@ -85,7 +85,7 @@ pub struct Penalised {
 
 impl Method for Penalised {
     fn revision(&self) -> u32 {
-        3
+        4
     }
 
     fn supports(&self) -> Supports {
@@ -164,6 +164,7 @@ impl Worker for PenalisedWorker {
 
         let turnover = Turnover::new(&likelihood.sweep.sets);
         let design = EffectDesign::new(sample, &likelihood.sweep.sets, &turnover)?;
+        design.check_size(true)?;
         let mut laplace = Laplace {
             likelihood,
             design,
@@ -251,7 +252,8 @@ fn maximise(
     let mut rough = climb(laplace, cone, start, ROUGH_TOLERANCE, &mut watch).candidate;
     let sweep = &laplace.likelihood.sweep;
     if turnover.allow_for_risks(&sweep.sets, sweep.risk()) {
-        laplace.design.pool(&sweep.sets, &turnover)?;
+        laplace.design.pool(&sweep.sets, &turnover);
+        laplace.design.check_size(true)?;
         rough = evaluate(laplace, rough.parameters, &rough.evaluation.mode)?;
     }
     let optimum = climb(laplace, cone, rough, TOLERANCE, &mut watch);

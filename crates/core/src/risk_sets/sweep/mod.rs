@@ -10,6 +10,7 @@
 //! is Σ (δ − μ) v and its information is Σ μ v² − Σ ν v̄².
 
 mod hazard;
+mod shares;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -8,6 +8,11 @@ fn some_covariance(cone: &Cone) -> Vector {
     cone.parameters(&Matrix::from_vec(2, 2, vec![0.5, -0.2, -0.2, 0.3]))
 }
 
+/// Many strata have wider bins.
+fn leeway(formula: &str) -> f64 {
+    if formula.contains("lot") { 2.0 } else { 1.0 }
+}
+
 /// How far pooling moves the log-likelihood, and by what factor the first coefficient's variance,
 /// from what the dense information of all unknowns gives.
 fn pooling_errors(laplace: &mut Laplace<'_>, point: &Candidate) -> [f64; 2] {
@@ -57,7 +62,7 @@ fn pooled_times_give_nearly_the_dense_determinant_and_covariance() {
                     Candidate::new(laplace, cone, some_covariance(cone), start, 1e-6).unwrap();
                 let [loglik, variance] = pooling_errors(laplace, &point);
                 assert_abs_diff_eq!(loglik, 0.0, epsilon = 0.15);
-                assert_abs_diff_eq!(variance, 1.0, epsilon = 1e-3);
+                assert_abs_diff_eq!(variance, 1.0, epsilon = 1e-3 * leeway(formula));
             });
         }
     }
@@ -71,6 +76,8 @@ fn pooling_moves_a_variance_by_a_small_part_of_its_standard_error() {
         (100, 20, 20),
         (300, 4, 20),
         (10, 40, 20),
+        (300, 2, 24),
+        (100, 5, 101),
     ] {
         let mut data = simulate(clusters, size, 0.6, 8);
         data.columns.push(Column::numbers(
@@ -89,7 +96,7 @@ fn pooling_moves_a_variance_by_a_small_part_of_its_standard_error() {
                 });
                 let shift = (high - low) / 0.01 / information.sqrt();
                 assert!(
-                    shift.abs() < if strata == 1 { 0.01 } else { 0.1 },
+                    shift.abs() < if strata == 1 { 0.01 } else { 0.05 },
                     "{shift}"
                 );
             },
@@ -119,7 +126,7 @@ fn the_gradient_matches_differences_of_the_value() {
                     let in_standard_errors = (centre.gradient[k] - (up - down) / 2e-4)
                         / centre.information[(k, k)].sqrt();
                     assert!(
-                        in_standard_errors.abs() < 0.005,
+                        in_standard_errors.abs() < 0.005 * leeway(formula),
                         "{formula}: {in_standard_errors}"
                     );
                 }

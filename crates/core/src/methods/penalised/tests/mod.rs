@@ -7,12 +7,12 @@ use crate::{
     numerics::{linalg::Vector, stream::Stream},
 };
 
-/// Clusters with a random intercept and slope, late entry, ties if rounded, and three ways to
-/// stratify: across the clusters, with two clusters in each stratum, and by cluster.
+/// Clusters with a random intercept and slope, late entry, ties if rounded, and four ways to
+/// stratify: in two or in many across the clusters, with two clusters in each stratum, and by cluster.
 fn simulate(clusters: usize, size: usize, sd: f64, seed: u64) -> Frame {
     let mut stream = Stream::new(seed);
     let names = [
-        "cluster", "x", "w", "entry", "time", "rounded", "status", "side", "pair",
+        "cluster", "x", "w", "entry", "time", "rounded", "status", "side", "pair", "lot",
     ];
     let mut columns = names.map(|name| Column::numbers(name, []));
     for cluster in 0..clusters {
@@ -32,6 +32,7 @@ fn simulate(clusters: usize, size: usize, sd: f64, seed: u64) -> Frame {
                 status,
                 (row % 2) as f64,
                 (cluster / 2) as f64,
+                ((cluster + 5 * row) % clusters.min(24)) as f64,
             ];
             columns
                 .iter_mut()
@@ -42,7 +43,7 @@ fn simulate(clusters: usize, size: usize, sd: f64, seed: u64) -> Frame {
     Frame::from(columns.to_vec())
 }
 
-const FORMULAS: [&str; 9] = [
+const FORMULAS: [&str; 11] = [
     "x + w + (1 + x | cluster)",
     "Surv(entry, time, status) ~ x + (1 + x | cluster)",
     "Surv(rounded, status) ~ x + (1 + x || cluster)",
@@ -52,6 +53,8 @@ const FORMULAS: [&str; 9] = [
     "x + (1 | pair) + (1 | cluster)",
     "Surv(rounded, status) ~ x + (1 | cluster) + (0 + x | side)",
     "x + strata(pair) + (1 | cluster) + (0 + w | pair)",
+    "Surv(entry, time, status) ~ x + strata(lot) + (1 + x | cluster)",
+    "Surv(rounded, status) ~ x + strata(lot) + (1 + x || cluster)",
 ];
 
 fn with_laplace(
