@@ -7,7 +7,7 @@ use survmc_core::{Column, Frame, methods::marginal::Quadrature};
 
 use crate::{
     brute_force::{assert_is_near_maximum, estimates_and_steps, normal_mean},
-    fit, model4, nested, wald_fit,
+    data_sets, fit, fit_all, model4, nested, wald_fit,
 };
 
 const FORMULA: &str = "x + strata(cluster) + (1 | subcluster)";
@@ -117,4 +117,27 @@ fn strata_that_cross_very_many_clusters_are_fitted_if_large_and_else_refused() {
             .to_string()
             .contains("merge some strata")
     );
+}
+
+/// The maximum over the jumps is at under half of the variance here.
+#[test]
+fn pairs_that_were_selected_by_survival_keep_their_variance() {
+    let changes = json!({
+        "baseline": {"weibull": {"rate": 0.2, "shape": 1.3}},
+        "censoring": {"administrative": {"end": 5}},
+        "entry": {"max": 2, "selects": "clusters"},
+        "covariates": {"x": {"bernoulli": {}}, "z": {"normal": {"per": "cluster"}}},
+        "var": {"intercept": 0.6},
+    });
+    let data = Vec::from_iter(data_sets(400, 2, changes).take(100));
+    let formula = "Surv(start, stop, status) ~ x + strata(cut(z, 12)) + (1 | cluster)";
+    let settings = json!({"late_entry": "truncation"});
+    let fits = fit_all("quadrature", &settings, formula, &data);
+    // The standard error of this mean is 0.022.
+    let mean = fits
+        .iter()
+        .map(|fit| fit.estimates[1].estimate)
+        .sum::<f64>()
+        / 100.0;
+    assert_abs_diff_eq!(mean, 0.6, epsilon = 0.1);
 }

@@ -20,9 +20,9 @@ pub(crate) struct EffectInformation {
 }
 
 impl EffectInformation {
-    /// At the sweep's linear predictor. `None` where rounding leaves M singular.
-    pub fn new(sweep: &Sweep, design: &EffectDesign) -> Option<Self> {
-        let sparse = design.factorise(sweep.expected());
+    /// At the sweep's linear predictor, with μ in `expected`. `None` where rounding leaves M singular.
+    pub fn new(sweep: &Sweep, design: &EffectDesign, expected: &[f64]) -> Option<Self> {
+        let sparse = design.factorise(expected);
         let mut log_determinant = sparse.log_determinant();
         let hazards = Hazards::new(&design.components, sweep);
         let mut couplings = Vec::with_capacity(design.components.len());
@@ -38,7 +38,7 @@ impl EffectInformation {
             log_determinant += coupling.log_determinant();
             couplings.push((shares, coupling));
         }
-        let losses = Losses::new(sweep, design, &hazards);
+        let losses = Losses::new((sweep, design, &hazards), expected);
         if let Some(losses) = &losses {
             log_determinant += losses.factor.log_determinant() - sparse.log_determinant();
         }

@@ -35,13 +35,16 @@ fn where_lossy(sweep: &Sweep, design: &EffectDesign, values: &[f64]) -> Vec<f64>
 
 impl Losses {
     /// `None` if no component loses much.
-    pub fn new(sweep: &Sweep, design: &EffectDesign, hazards: &Hazards) -> Option<Self> {
+    pub fn new(
+        (sweep, design, hazards): (&Sweep, &EffectDesign, &Hazards),
+        expected: &[f64],
+    ) -> Option<Self> {
         lossy(design).next()?;
         let mut by_row = where_lossy(sweep, design, &sweep.squared_shares());
         for component in lossy(design) {
             component.visit_shares(sweep, hazards, |row, _, share| by_row[row] -= share * share);
         }
-        let mut weights = sweep.expected().to_vec();
+        let mut weights = expected.to_vec();
         lanes::add_scaled(&mut weights, -1.0, &by_row);
         let factor = design.factorise(&weights);
         Some(Self { by_row, factor })

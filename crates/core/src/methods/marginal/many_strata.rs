@@ -12,7 +12,7 @@ use super::{
     solution::{Position, Solution},
 };
 use crate::{
-    FitError, Ties,
+    FitError, FrailtyLaw, Ties,
     effects::{EffectDesign, EffectInformation, Precision, Root, Turnover, sums_by},
     numerics::lanes,
     risk_sets::PartialLikelihood,
@@ -23,6 +23,25 @@ use crate::{
 pub(super) const MANY_STRATA: usize = 5;
 /// The gradient is differenced over this many standard errors, but at most the second number.
 const DIFFERENCE: [f64; 2] = [0.05, 0.02];
+
+/// Adds (26) to a `problem` whose hazard was last at the fit without effects.
+pub(super) fn integrate_jumps(
+    problem: &mut Problem<'_>,
+    sample: &Sample,
+    ties: Ties,
+) -> Result<(), FitError> {
+    let mut jumps = IntegratedJumps::new(sample, problem.layout, ties)?;
+    // Survivors' gamma frailties are smaller, but as varied on the log scale.
+    if problem.is_truncated && problem.law == FrailtyLaw::Lognormal {
+        let early = &problem.hazard.exposures()[problem.layout.len()..];
+        let rows = sums_by(jumps.slots.iter().map(|_| 1.0), &jumps.slots, early.len());
+        let share = |&slot: &u32| -early[slot as usize] / rows[slot as usize];
+        jumps.before_entry = jumps.slots.iter().map(share).collect();
+    }
+    problem.integrated_jumps = Some(jumps);
+    problem.kept = Some((0..problem.fixed).collect());
+    Ok(())
+}
 
 /// The second derivatives of (26) leave out how the risks follow Σ, which in pairs is a third of the
 /// information. This puts differences of the gradient in the place of those of a `solution`.
@@ -46,6 +65,8 @@ pub(super) struct IntegratedJumps {
     design: EffectDesign,
     /// By row of the risk sets.
     slots: Vec<u32>,
+    /// By the same: the events expected before entry, if surviving those narrows the effects' law.
+    before_entry: Vec<f64>,
     information: ExpectedInformation,
     /// The term's slope in each coefficient, apart from what comes through the exposures.
     pub slopes: Vec<f64>,
@@ -61,6 +82,7 @@ impl IntegratedJumps {
         Ok(Self {
             design,
             slots: sets.sorted(&layout.slots),
+            before_entry: vec![0.0; sets.rows()],
             slopes: vec![0.0; sample.fixed.len()],
             information: ExpectedInformation::default(),
             likelihood,
@@ -76,8 +98,10 @@ impl IntegratedJumps {
     ) -> Option<(EffectInformation, Vec<f64>)> {
         let (sweep, design) = (&self.likelihood.sweep, &mut self.design);
         design.rescale(&(&covariance.basis * &root.matrix));
+        let mut expected = self.before_entry.clone();
+        lanes::add_scaled(&mut expected, 1.0, sweep.expected());
         let (information, mut rise) = (
-            EffectInformation::new(sweep, design)?,
+            EffectInformation::new(sweep, design, &expected)?,
             design.sparsity.zeros(),
         );
         information.add_coupling(sweep, design, &mut rise, slopes);
@@ -119,7 +143,7 @@ impl IntegratedJumps {
         let by_weight = sums_by(
             slopes.iter().zip(&self.slots).map(own),
             &self.slots,
-            layout.len(),
+            integral.weights.len(),
         );
         let through_weights = integral.covary(&layout.batches, &by_weight);
         lanes::add_scaled(&mut integral.weights, 1.0, &through_weights);

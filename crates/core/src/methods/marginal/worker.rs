@@ -9,7 +9,7 @@ use super::{
     layout::{Layout, inner_term},
     likelihood::{CONCAVE_TOLERANCE, Effects, Likelihood, Problem},
     many_levels::Stratified,
-    many_strata::{IntegratedJumps, MANY_STRATA, refine_information},
+    many_strata::{MANY_STRATA, integrate_jumps, refine_information},
     own_baselines::{OwnBaseline, OwnTerm, centre_effects, fit_levels},
     restriction::Working,
     settings::Shared,
@@ -174,9 +174,10 @@ impl<A: Algorithm> FrailtyWorker<A> {
         }
         let mut own_term = OwnTerm::of(sample)?;
         let mut integrates_jumps = false;
-        if own.is_none() && !is_truncated && !self.algorithm.is_as_printed() {
+        if own.is_none() && !self.algorithm.is_as_printed() {
             let (model, ties) = (task.model, self.settings.ties);
-            if let Some(stratified) = Stratified::new(sample, model, law, ties) {
+            let stratified = (!is_truncated).then(|| Stratified::new(sample, model, law, ties));
+            if let Some(stratified) = stratified.flatten() {
                 own_term = OwnTerm::of(&stratified.sample)?;
                 let kept = stratified.coefficients.clone();
                 without.value = problem.use_partial_likelihood(
@@ -188,8 +189,7 @@ impl<A: Algorithm> FrailtyWorker<A> {
             } else if model.baseline == Baseline::Unspecified
                 && (sample.strata.len() >= MANY_STRATA || own_term.is_some())
             {
-                problem.integrated_jumps = Some(IntegratedJumps::new(sample, layout, ties)?);
-                problem.kept = Some((0..problem.fixed).collect());
+                integrate_jumps(&mut problem, sample, ties)?;
             }
             integrates_jumps = problem.kept.is_some();
             problem.has_determinant |= integrates_jumps;

@@ -36,7 +36,7 @@ impl Curvature {
     /// At the sweep's linear predictor. `None` where rounding leaves the information singular.
     pub fn new(likelihood: &mut PartialLikelihood, design: &EffectDesign) -> Option<Self> {
         let sweep = &likelihood.sweep;
-        let effects = EffectInformation::new(sweep, design)?;
+        let effects = EffectInformation::new(sweep, design, sweep.expected())?;
         // S is the least curvature over the effects' response, so the small error that pooling
         // leaves in the response is squared.
         let (mut adjusted, mut responses) = (likelihood.columns().to_vec(), Vec::new());
