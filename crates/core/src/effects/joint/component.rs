@@ -33,7 +33,7 @@ pub(super) struct Component {
     /// There are none if U would be too large.
     pub bins: Vec<Bin>,
     /// About how many standard errors a variance loses to bins of width 1: (14).
-    pub crossing: f64,
+    pub overlap: f64,
     /// Whether it needs its [`Losses`](super::losses::Losses).
     pub is_lossy: bool,
     exits: Vec<Crossing>,
@@ -69,6 +69,15 @@ impl Hazards {
             }
         }
         Self { reached }
+    }
+
+    /// What a row meets at the event times `times` of one bin, if it `fails` at the last.
+    pub fn within(&self, bin: &Bin, times: Range<usize>, fails: bool) -> f64 {
+        let reached = self.reached[2 * (times.end - 1) + usize::from(fails)];
+        match times.start > bin.times.start {
+            true => reached - self.reached[2 * (times.start - 1)],
+            false => reached,
+        }
     }
 
     fn across(&self, bin: &Bin) -> f64 {
@@ -158,9 +167,9 @@ impl Component {
             .clone()
             .flat_map(|stratum| &sets.events[stratum.times.clone()]);
         let (events, count) = (f64::from(events.sum::<u32>()), strata.len());
-        self.crossing = count as f64 * (unknowns as f64 / 2.0).sqrt() / events;
+        self.overlap = count as f64 * (unknowns as f64 / 2.0).sqrt() / events;
         let width = bin_width(share * unknowns as f64, count);
-        let loss = f64::from(count > 1) * self.crossing * width;
+        let loss = f64::from(count > 1) * self.overlap * width;
         let bins_of = |width: f64| {
             let mut bins = Vec::new();
             for stratum in strata.clone() {
@@ -197,34 +206,6 @@ impl Component {
                     self.entries.push(after(sets.entry[row] - 1, false));
                 }
             }
-        }
-    }
-
-    /// Calls `visit` with each row, each bin in which it is at risk, and its own part of U there.
-    pub fn visit_shares(
-        &self,
-        sweep: &Sweep,
-        hazards: &Hazards,
-        mut visit: impl FnMut(usize, usize, f64),
-    ) {
-        let (sets, risk, mut first) = (&sweep.sets, sweep.risk(), 0);
-        let by_stratum = self.bins.chunk_by(|_, next| !next.starts_stratum);
-        for (bins, &stratum) in by_stratum.zip(&self.strata) {
-            for row in sets.strata[stratum].rows.clone() {
-                let (entry, exit) = (sets.entry[row] as usize, sets.exit[row] as usize);
-                for (index, bin) in (first..).zip(bins) {
-                    let (from, to) = (entry.max(bin.times.start), exit.min(bin.times.end));
-                    if from < to {
-                        let fails = to == exit && sets.event[row] != 0.0;
-                        let mut hazard = hazards.reached[2 * (to - 1) + usize::from(fails)];
-                        if from > bin.times.start {
-                            hazard -= hazards.reached[2 * (from - 1)];
-                        }
-                        visit(row, index, risk[row] * hazard * bin.scale);
-                    }
-                }
-            }
-            first += bins.len();
         }
     }
 

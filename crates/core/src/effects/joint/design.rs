@@ -26,7 +26,7 @@ pub(crate) const NO_ROW: u32 = u32::MAX;
 /// The most operations in one factorisation, which is that of 2,000 clusters all linked.
 const MOST_WORK: usize = 2_700_000_000;
 /// Up to this value of (14), leaving U out moves a variance by under 0.3 standard errors.
-const MOST_CROSSING: f64 = 1.0;
+const MOST_OVERLAP: f64 = 1.0;
 
 #[derive(Clone, Debug)]
 pub(crate) struct EffectDesign {
@@ -231,11 +231,11 @@ impl EffectDesign {
     /// and the diagonal gives it nearly.
     pub fn check_size(&self, needs_solves: bool) -> Result<(), FitError> {
         let is_too_large =
-            |at: &&Component| at.bins.is_empty() && (needs_solves || at.crossing > MOST_CROSSING);
+            |at: &&Component| at.bins.is_empty() && (needs_solves || at.overlap > MOST_OVERLAP);
         let Some(component) = self.components.iter().find(is_too_large) else {
             return Ok(());
         };
-        let instead = match component.crossing > MOST_CROSSING {
+        let instead = match component.overlap > MOST_OVERLAP {
             true => "merge some strata",
             false => "use `quadrature` or `saem`",
         };

@@ -38,7 +38,7 @@ impl EffectInformation {
             log_determinant += coupling.log_determinant();
             couplings.push((shares, coupling));
         }
-        let losses = Losses::new((sweep, design, &hazards), expected);
+        let losses = Losses::new(sweep, design, &hazards, expected);
         if let Some(losses) = &losses {
             log_determinant += losses.factor.log_determinant() - sparse.log_determinant();
         }
@@ -103,7 +103,7 @@ impl EffectInformation {
             lanes::add_scaled(covariance, -1.0, &self.sparse.selected_inverse(sparsity));
             if let Some(slopes) = slopes {
                 let variances = design.quadratic_forms(&inverse);
-                losses.add_slopes((sweep, design, &self.hazards), &variances, slopes);
+                losses.add_slopes(sweep, design, &variances, slopes);
             }
         }
         common
