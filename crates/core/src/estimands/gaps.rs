@@ -75,10 +75,18 @@ impl Gaps {
         }
     }
 
-    /// Says how a sample's curves read its times, if not as recorded.
-    pub fn note(sample: &Sample, model: &Model) -> Option<String> {
+    /// The same where no order is at hand.
+    pub fn of(sample: &Sample, model: &Model) -> Self {
         let mut order = Vec::new();
         Sorter::default().order(&sample.time, &mut order);
+        Self::find(sample, &order, model)
+    }
+
+    /// Says how the curves read the times of their `sample`, if not as recorded.
+    pub fn note(&self, sample: &Sample, model: &Model) -> Option<String> {
+        if self.is_empty() {
+            return None;
+        }
         let is_open = model.censored_times.is_none()
             && sample.rounded_shares().iter().any(|&share| share > 0.0);
         let advice = if is_open {
@@ -86,11 +94,9 @@ impl Gaps {
         } else {
             ""
         };
-        (!Self::find(sample, &order, model).is_empty()).then(|| {
-            format!(
-                "Most events tie, so the curves take their times to have been rounded up.{advice}"
-            )
-        })
+        Some(format!(
+            "Most events tie, so the curves take their times to have been rounded up.{advice}"
+        ))
     }
 
     pub fn is_empty(&self) -> bool {

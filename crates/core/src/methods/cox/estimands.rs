@@ -86,7 +86,9 @@ pub(super) fn add_estimands(
     } else {
         standardisation.add_estimates(&mut curves, task, fit);
         if let Some(details) = fit.details.as_mut().filter(|_| sample.start.is_empty()) {
-            details.notes.extend(Gaps::note(sample, task.model));
+            details
+                .notes
+                .extend(Gaps::of(sample, task.model).note(sample, task.model));
         }
     }
 }

@@ -17,7 +17,7 @@ pub(super) struct Curve {
     case_weights: Vec<f64>,
     /// The weight of one subject.
     unit: f64,
-    gaps: Gaps,
+    pub gaps: Gaps,
     /// By row: its weight in the curve at hand, which is 0 in other arms.
     pub weights: Vec<f64>,
     pub tally: Tally,

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     CensoredTimes, Column, Estimate, Fit, FitError, Formula, Frame, Inference, Method, Model, Name,
     Parameter, Supports, Task, Terms, Worker,
-    estimands::{Gaps, check_follow_up},
+    estimands::check_follow_up,
     formula::Expression,
     risk_sets::{breslow_jumps, cumulative_hazard_table},
     sample::{Contrast, column},
@@ -103,11 +103,9 @@ impl Worker for KaplanMeierWorker {
         if let Some(details) = &mut fit.details {
             let curves = self.describe(task, &mut details.notes);
             details.baseline = Some(curves);
-            if self.inference == Inference::SmallSample {
-                details
-                    .notes
-                    .extend(Gaps::note(&self.arms.sample, task.model));
-            }
+            details
+                .notes
+                .extend(self.curve.gaps.note(&self.arms.sample, task.model));
         }
         let mut is_carried_flat = false;
         for name in task.estimands {
